@@ -1,0 +1,1 @@
+"""Measurements: a model and a sample in, numbers out."""

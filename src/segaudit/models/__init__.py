@@ -1,0 +1,1 @@
+"""Models: embed an image once, then decode many prompts."""

@@ -1,0 +1,152 @@
+"""The contract that every model keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from segaudit.errors import SegauditError, require_known
+from segaudit.models.frame import Frame, Size
+
+MASK_CHOICES = ("best_score", "single")
+PRECISIONS = ("float32", "bfloat16", "float16")
+_KINDS = {2: "point", 4: "box"}
+
+
+class Embedding(NamedTuple):
+    """An encoded image. `features` is whatever the model's decoder needs."""
+
+    frame: Frame
+    features: Any
+
+
+class Decoded(NamedTuple):
+    logits: Tensor
+    """(N, H, W) at the image's own size; the mask is where they are above 0."""
+    scores: Tensor
+    """(N,) the model's raw estimate of its IoU; NaN if it gives none."""
+
+
+def choose_device(device: str | torch.device | None = None) -> torch.device:
+    """The device asked for, checked; without one CUDA, else Apple's GPU, else the CPU."""
+    if device in (None, "auto"):
+        device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise SegauditError(f"Device '{device}' cannot be used here. Try cpu, cuda, cuda:1 or mps.") from error
+
+
+class Model(ABC):
+    """Embed an image once, then decode many prompts. A family implements `_encode` and `_decode`.
+
+    Prompts are (N, 2) positive points (x, y) or (N, 4) boxes (x1, y1, x2, y2), in pixels of the original
+    image. Each row is a prompt of its own. `precision` is the image encoder's; decoding is in float32.
+    """
+
+    prompts: tuple[str, ...] = ("point", "box")
+    differentiable = True
+    """Whether logits carry gradients back to the prompts."""
+    implementation = ""
+    """The code that runs, for the report to print beside its timings."""
+
+    def __init__(
+        self, *, name: str = "model", device: str | torch.device | None = None, precision: str = "float32"
+    ) -> None:
+        require_known("precision", precision, PRECISIONS)
+        self.name, self.device, self.precision = name, choose_device(device), precision
+        self.max_batch = 4 if self.device.type == "cpu" else 128
+        self._last: tuple[np.ndarray, Embedding] | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name} on {self.device}>"
+
+    def frame(self, size: Size) -> Frame:
+        """Where an image of this size lies in the network's input. By default it is the input."""
+        return Frame(size, size, max(size))
+
+    @abstractmethod
+    def _encode(self, image: np.ndarray, frame: Frame) -> Any:
+        """Features of an (H, W, 3) uint8 image. Run the encoder inside `self.autocast()`."""
+
+    @abstractmethod
+    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
+        """Decode checked float32 prompts, which are on the device and in image pixels."""
+
+    def autocast(self) -> torch.autocast:
+        """A context in which the encoder computes at this model's precision."""
+        reduced = self.precision != "float32"
+        return torch.autocast(self.device.type, getattr(torch, self.precision) if reduced else None, reduced)
+
+    def embed(self, image: np.ndarray, *, fresh: bool = False) -> Embedding:
+        """Encode an (H, W, 3) uint8 RGB image. The latest embedding is reused, unless `fresh`."""
+        if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)):
+            raise SegauditError("An image must be a uint8 array of shape (height, width, 3).")
+        if fresh or self._last is None or not np.array_equal(self._last[0], image):
+            self._last = None
+            image, frame = image.copy(), self.frame((image.shape[0], image.shape[1]))
+            with torch.no_grad():
+                self._last = image, Embedding(frame, self._encode(image, frame))
+        return self._last[1]
+
+    def as_prompts(self, prompts: ArrayLike | Tensor) -> Tensor:
+        """Prompts as a float32 tensor on the device, checked to be of a kind that this model takes."""
+        if not isinstance(prompts, Tensor):
+            prompts = torch.from_numpy(np.array(prompts, dtype=np.float32))
+            if not prompts.isfinite().all():
+                raise SegauditError("Prompts must be finite numbers.")
+        if prompts.ndim != 2 or prompts.shape[1] not in _KINDS:
+            raise SegauditError(f"Prompts must be (N, 2) points or (N, 4) boxes, not {tuple(prompts.shape)}.")
+        if (kind := _KINDS[prompts.shape[1]]) not in self.prompts:
+            raise SegauditError(f"{self.name} takes no {kind} prompts.")
+        return prompts.to(self.device, torch.float32)
+
+    def decode(
+        self, embedding: Embedding, prompts: ArrayLike | Tensor, mask_choice: str = "best_score"
+    ) -> Decoded:
+        """Decode prompts in one batch, with gradients if they require them."""
+        require_known("mask_choice", mask_choice, MASK_CHOICES)
+        return self._decode(embedding, self.as_prompts(prompts), mask_choice)
+
+    def batch_size(self, embedding: Embedding) -> int:
+        """How many prompts to decode at once: what suits the device, and fewer on a large image."""
+        height, width = embedding.frame.size
+        return max(1, min(self.max_batch, self.max_batch * 2**20 // (height * width)))
+
+    @torch.no_grad()
+    def each_batch(
+        self,
+        embedding: Embedding,
+        prompts: Tensor,
+        mask_choice: str,
+        consume: Callable[[slice, Decoded], None],
+    ) -> None:
+        """Decode any number of prompts in bounded memory, handing each batch and its rows to `consume`."""
+        start = 0
+        while start < len(prompts):
+            rows = slice(start, min(start + self.batch_size(embedding), len(prompts)))
+            try:
+                consume(rows, self.decode(embedding, prompts[rows], mask_choice))
+                start = rows.stop
+            except torch.OutOfMemoryError:
+                if rows.stop - start == 1:
+                    raise
+                self.max_batch //= 2
+
+    def predict(
+        self, image: np.ndarray, prompts: ArrayLike, mask_choice: str = "best_score"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Masks (N, H, W) bool and raw scores (N,), one for each prompt."""
+        checked = self.as_prompts(prompts)
+        embedding = self.embed(image)
+        masks, scores = np.empty((len(checked), *image.shape[:2]), bool), np.empty(len(checked))
+
+        def keep(rows: slice, decoded: Decoded) -> None:
+            masks[rows], scores[rows] = (decoded.logits > 0).cpu().numpy(), decoded.scores.cpu().numpy()
+
+        self.each_batch(embedding, checked, mask_choice, keep)
+        return masks, scores

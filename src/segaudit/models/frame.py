@@ -1,0 +1,78 @@
+"""The one place where image pixels and a network's square input are converted into each other."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+Size = tuple[int, int]
+"""(height, width)."""
+
+_BAND = 128
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where an image of `size` lies in a square input: at the top left, scaled to `resized`."""
+
+    size: Size
+    resized: Size
+    side: int
+    via_input: bool = False
+    """Whether the makers enlarge logits to the input's size before they resize them to the image's."""
+
+    @classmethod
+    def padded(cls, size: Size, side: int = 1024) -> Self:
+        """SAM's way: the long side fills the square, and the rest is padding."""
+        height, width = (max(1, int(length * (side / max(size)) + 0.5)) for length in size)
+        return cls(size, (height, width), side, via_input=True)
+
+    @classmethod
+    def stretched(cls, size: Size, side: int = 1024, *, via_input: bool = False) -> Self:
+        """SAM 2's way: both sides fill the square."""
+        return cls(size, (side, side), side, via_input)
+
+    def to_input(self, prompts: Tensor) -> Tensor:
+        """Points (..., 2) or boxes (..., 4), from image pixels to input pixels."""
+        return prompts * _scale(self, prompts.shape[-1], prompts.device)
+
+    def to_image(self, prompts: Tensor) -> Tensor:
+        """The inverse of `to_input`."""
+        return prompts / _scale(self, prompts.shape[-1], prompts.device)
+
+    def visible(self, cells: int) -> Size:
+        """The rows and columns that `upscale` reads of a map that covers the input with `cells` a side."""
+        rows, columns = (_bands(self, axis, cells, torch.device("cpu"))[-1][0].stop for axis in (0, 1))
+        return rows, columns
+
+    def upscale(self, logits: Tensor, cells: int | None = None) -> Tensor:
+        """(N, cells, cells) logits, or just their `visible` part, bilinearly to the image's (N, H, W)."""
+        cells = cells or logits.shape[-1]
+        rows, columns = (_bands(self, axis, cells, logits.device) for axis in (0, 1))
+        wide = torch.cat([logits[..., source] @ weights.T for source, weights in columns], dim=-1)
+        return torch.cat([weights @ wide[:, source] for source, weights in rows], dim=1)
+
+
+@lru_cache(maxsize=16)
+def _scale(frame: Frame, coordinates: int, device: torch.device) -> Tensor:
+    xy = [frame.resized[1] / frame.size[1], frame.resized[0] / frame.size[0]]
+    with torch.inference_mode(False):
+        return torch.tensor(xy * (coordinates // 2), device=device)
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode(False)
+def _bands(frame: Frame, axis: int, cells: int, device: torch.device) -> list[tuple[slice, Tensor]]:
+    """All resizing along one axis as a single matrix, cut into blocks so that its zeros cost nothing."""
+    matrix = torch.eye(cells)[None]
+    if frame.via_input:
+        matrix = F.interpolate(matrix, frame.side, mode="linear")[..., : frame.resized[axis]]
+    bands = []
+    for block in F.interpolate(matrix, frame.size[axis], mode="linear")[0].T.split(_BAND):
+        used = block.any(0).nonzero()
+        source = slice(int(used[0]), int(used[-1]) + 1)
+        bands.append((source, block[:, source].contiguous().to(device)))
+    return bands

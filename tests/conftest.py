@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def fixtures():
+    """The folder of outside datasets and reference outputs, which are not part of the project."""
+    if not os.environ.get("SEGAUDIT_FIXTURES"):
+        pytest.skip("SEGAUDIT_FIXTURES is unset: this test reads outside data")
+    return Path(os.environ["SEGAUDIT_FIXTURES"])
+
+
+@pytest.fixture(scope="session")
+def sam_vit_b():
+    import segaudit as sa
+
+    return sa.load_model("sam-vit-b", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def sam2_tiny():
+    import segaudit as sa
+
+    return sa.load_model("sam2.1-tiny", device="cpu")
