@@ -1,0 +1,176 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_auc_score
+
+from segaudit import statistics
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(5)
+
+
+def scipy_interval(statistic, groups):
+    """SciPy's percentile bootstrap over groups, each drawn group bringing all of its rows."""
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    found = stats.bootstrap(
+        [np.arange(len(members))],
+        lambda drawn: statistic(np.concatenate([members[index] for index in drawn])),
+        method="percentile",
+        vectorized=False,
+        n_resamples=1500,
+        rng=1,
+    )
+    return pytest.approx(tuple(found.confidence_interval), abs=0.3 * found.standard_error)
+
+
+def test_mean_resamples_groups_as_scipy_does(rng):
+    groups = rng.integers(30, size=300)
+    values = rng.normal(size=30)[groups] + 0.1 * rng.normal(size=300)
+    found = statistics.mean(values, groups)
+    assert found.value == pytest.approx(values.mean())
+    assert (found.low, found.high) == scipy_interval(lambda rows: values[rows].mean(), groups)
+    by_object = statistics.mean(values, np.arange(300))
+    assert found.high - found.low > 2 * (by_object.high - by_object.low)
+
+
+def test_intervals_cover_the_true_mean(rng):
+    groups = np.repeat(np.arange(60), 3)
+    found = [statistics.mean(rng.normal(size=60)[groups] + rng.normal(size=180), groups) for _ in range(400)]
+    assert 0.92 <= np.mean([one.low < 0 < one.high for one in found]) <= 0.975
+
+
+@given(st.permutations(range(24)))
+def test_row_order_changes_nothing(order):
+    values, groups = np.sin(np.arange(24)), np.array([f"g{index % 16}" for index in range(24)])
+    first, second = statistics.mean(values, groups), statistics.mean(values[order], groups[order])
+    assert (first.low, first.high) == pytest.approx((second.low, second.high))
+    assert statistics.sign_flip(values, groups) == statistics.sign_flip(values[order], groups[order])
+
+
+@pytest.mark.parametrize(("count", "enough"), [(9, False), (10, True)])
+def test_ten_groups_are_needed(rng, count, enough):
+    groups, values = np.arange(200) % count, rng.random(200)
+    assert statistics.mean(values, groups).has_interval == enough
+    assert np.isfinite(statistics.sign_flip(values, groups)) == enough
+    assert np.isfinite(statistics.correlation(values, rng.random(200), groups).value) == enough
+
+
+def test_equal_values_have_no_interval_or_correlation(rng):
+    values, groups = np.full(30, 0.7), np.arange(30)
+    assert statistics.mean(values, groups).value == pytest.approx(0.7)
+    assert not statistics.mean(values, groups).has_interval
+    assert np.isnan(statistics.correlation(values, rng.random(30), groups).value)
+
+
+def test_a_missing_value_is_not_dropped():
+    values, groups = np.r_[np.nan, np.arange(19)], np.arange(20)
+    assert np.isnan(statistics.mean(values, groups).value)
+    assert np.isnan(statistics.sign_flip(values, groups))
+    assert np.isnan(statistics.auroc(values, groups < 10, groups).value)
+
+
+@pytest.mark.parametrize(("count", "resamples", "tolerance"), [(12, np.inf, 1e-12), (40, 50_000, 0.01)])
+def test_sign_flip_is_scipys_permutation_test(rng, count, resamples, tolerance):
+    groups = np.arange(100) % count
+    changes = rng.normal(0.35, size=100)
+    expected = stats.permutation_test(
+        [np.bincount(groups, changes)], np.sum, permutation_type="samples", n_resamples=resamples, rng=0
+    )
+    assert statistics.sign_flip(changes, groups) == pytest.approx(expected.pvalue, abs=tolerance)
+
+
+def test_sign_flip_by_hand():
+    assert statistics.sign_flip(np.ones(10), np.arange(10)) == 2 / 1024
+    assert statistics.sign_flip(np.zeros(30), np.arange(30)) == 1
+    assert statistics.sign_flip(np.ones(99), np.arange(99)) == 1 / (1 + statistics.FLIPS)
+
+
+def test_holm_by_hand():
+    found = statistics.holm([0.01, 0.04, np.nan, 0.03, 0.005])
+    np.testing.assert_allclose(found, [0.03, 0.06, np.nan, 0.06, 0.02])
+    assert list(statistics.holm([0.6, 0.7])) == [1, 1]
+
+
+def test_compare_pairs_by_id_and_corrects():
+    base = pd.DataFrame({"id": range(10), "group": range(10), "iou": np.linspace(0.1, 0.8, 10)})
+    better = base.assign(model="better", iou=base.iou * 1.1)[::-1]
+    mixed = base.assign(model="mixed", iou=base.iou + np.r_[0.1, -0.1, -0.1, np.zeros(7)])
+    first, second = statistics.compare(pd.concat([better, base.assign(model="a"), mixed]), "iou", "a")
+    assert (first.name, first.wins, first.p, first.significant) == ("better", 10, 2 * 2 / 1024, True)
+    assert first.difference.value == pytest.approx(0.045)
+    assert (second.wins, second.losses, second.ties, second.significant) == (1, 2, 7, False)
+
+
+@pytest.mark.parametrize(("ranked", "reference"), [(False, stats.pearsonr), (True, stats.spearmanr)])
+def test_correlations_match_scipy_with_ties(rng, ranked, reference):
+    groups, x = np.arange(120) % 40, rng.random(120).round(1)
+    y = (x**3 + 0.3 * rng.normal(size=120)).round(1)
+    found = statistics.correlation(x, y, groups, ranked=ranked)
+    assert found.value == pytest.approx(reference(x, y).statistic)
+    assert (found.low, found.high) == scipy_interval(lambda rows: reference(x[rows], y[rows])[0], groups)
+
+
+def test_reliability_matches_scikit_learn(rng):
+    scores = rng.random(300)
+    outcomes = rng.random(300) < scores**2
+    actual, predicted = calibration_curve(outcomes, scores, n_bins=10)
+    np.testing.assert_allclose(
+        statistics.reliability(scores, outcomes)[["iou", "score"]].T, [actual, predicted]
+    )
+
+
+def test_calibration_error_by_hand():
+    # The top bin holds 0.95 and a raw 1.05 against a mean IoU of 0.8; the others are off by 0.2 and 0.
+    found = statistics.calibration_error([0.95, 1.05, 0.35, 0.55], [1, 0.6, 0.55, 0.55], range(4))
+    assert found.value == pytest.approx((2 * 0.2 + 0.2 + 0) / 4)
+
+
+def test_risk_coverage_by_hand():
+    curve = statistics.risk_coverage([0.5, 0.9, 0.5, 0.1], [0.8, 1, 0.6, 0])
+    np.testing.assert_allclose(curve[["coverage", "risk"]], [[0.25, 0], [0.75, 0.2], [1, 0.4]])
+
+
+def test_auroc_matches_scikit_learn(rng):
+    failed, groups = rng.random(200) < 0.3, np.arange(200) // 2
+    good, poor = (rng.normal(size=200) - 2 * failed).round(1), (rng.normal(size=200) - failed / 2).round()
+    found = statistics.auroc(good, failed, groups)
+    assert found.value == pytest.approx(roc_auc_score(failed, -good))
+    assert (found.low, found.high) == scipy_interval(
+        lambda rows: np.mean(np.sign(good[rows][~failed[rows], None] - good[rows][failed[rows]])) / 2 + 0.5,
+        groups,
+    )
+    gain = statistics.auroc(good, failed, groups, less=poor)
+    assert gain.value == pytest.approx(roc_auc_score(failed, -good) - roc_auc_score(failed, -poor))
+    assert gain.low > 0
+
+
+def test_auroc_needs_failures(rng):
+    signal, groups = rng.random(100), np.arange(100)
+    assert np.isnan(statistics.auroc(signal, groups < 0, groups).value)
+    assert not statistics.auroc(signal, groups < 9, groups).has_interval
+    assert statistics.auroc(signal, groups < 10, groups).has_interval
+
+
+def test_frontier_by_hand():
+    assert list(statistics.frontier([0.9, 0.8, 0.7, 0.8, 0.8], [3, 1, 2, 1, 2])) == [1, 1, 0, 1, 0]
+
+
+def test_tolerance_curve_is_in_numeric_order():
+    table = pd.DataFrame({"group": ["a", "b"], "f1_at_12px": [1, 0.8], "f1_at_2px": [0.2, 0.4], "iou": 0})
+    curve = statistics.tolerance_curve(table)
+    assert [(pixels, round(one.value, 6)) for pixels, one in curve.items()] == [(2, 0.3), (12, 0.9)]
+
+
+def test_across_users_by_hand():
+    boxes = pd.DataFrame({"id": list("aaab"), "group": "g", "iou": [0.2, 0.5, 0.8, 1], "ciou_loss": 0.1})
+    first, second = statistics.across_users(boxes).itertuples()
+    assert (first.iou, first.iou_sd, first.iou_range, first.catastrophic) == pytest.approx(
+        (0.5, 0.3, 0.6, 1 / 3)
+    )
+    assert second.boxes == 1 and np.isnan(second.iou_sd)
