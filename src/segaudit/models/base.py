@@ -38,7 +38,9 @@ def choose_device(device: str | torch.device | None = None) -> torch.device:
     try:
         return torch.zeros(1, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise SegauditError(f"Device '{device}' cannot be used here. Try cpu, cuda, cuda:1 or mps.") from error
+        raise SegauditError(
+            f"Device '{device}' cannot be used here. Try cpu, cuda, cuda:1 or mps."
+        ) from error
 
 
 class Model(ABC):
@@ -53,6 +55,8 @@ class Model(ABC):
     """Whether logits carry gradients back to the prompts."""
     implementation = ""
     """The code that runs, for the report to print beside its timings."""
+    fingerprint = ""
+    """A digest of the weights and settings, where the catalogue loaded them."""
 
     def __init__(
         self, *, name: str = "model", device: str | torch.device | None = None, precision: str = "float32"

@@ -1,0 +1,78 @@
+"""From boxes to IoU: the inner loop of heatmaps, attacks and users' boxes."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from segaudit.datasets.sample import Sample
+from segaudit.errors import SegauditError, require_known
+from segaudit.models.base import MASK_CHOICES, Decoded, Model
+
+
+class Scorer:
+    """One object, ready to be scored under many boxes: its image embedded, its mask on the device."""
+
+    def __init__(self, model: Model, sample: Sample, mask_choice: str) -> None:
+        require_known("mask_choice", mask_choice, MASK_CHOICES)
+        model.as_prompts(sample.tight_box[None])  # refuse a model that takes no boxes before it encodes
+        self.model, self.sample, self.mask_choice = model, sample, mask_choice
+        self.embedding = model.embed(sample.image)
+        self.counted = torch.from_numpy(~sample.ignore).to(model.device)
+        self.mask = torch.from_numpy(sample.mask & ~sample.ignore).to(model.device)
+        self.area = self.mask.sum()
+
+    def iou(self, logits: Tensor) -> Tensor:
+        """(N, H, W) -> (N,), without waiting for the device."""
+        predicted = (logits > 0) & self.counted
+        overlap = _count(predicted & self.mask)
+        return overlap / (_count(predicted) + self.area - overlap)
+
+    def __call__(self, boxes: np.ndarray, bar: tqdm | None = None) -> np.ndarray:
+        prompts = self.model.as_prompts(boxes)
+        ious = prompts.new_empty(len(prompts))
+
+        def keep(rows: slice, decoded: Decoded) -> None:
+            ious[rows] = self.iou(decoded.logits)
+            if bar is not None:
+                bar.update(rows.stop - rows.start)
+
+        self.model.each_batch(self.embedding, prompts, self.mask_choice, keep)
+        return ious.cpu().numpy().astype(float)
+
+
+def _count(masks: Tensor) -> Tensor:
+    if masks.is_cpu:  # several times faster than torch's sum of booleans
+        return torch.tensor([np.count_nonzero(mask) for mask in masks.numpy()])
+    return masks.sum((1, 2))
+
+
+def progress(total: int, description: str) -> tqdm:
+    """A bar of boxes that shows only once the work has proved long."""
+    return tqdm(total=total, desc=description, unit="box", delay=3, leave=False, disable=None)
+
+
+def clean_boxes(boxes: ArrayLike, size: tuple[int, ...]) -> np.ndarray:
+    """(N, 4) boxes with their corners ordered, then clipped to an image of `size` (H, W)."""
+    try:
+        array = np.asarray(boxes, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise SegauditError("Boxes must be rows of four numbers: x1, y1, x2, y2.") from error
+    if array.shape != (0,) and (array.ndim != 2 or array.shape[1] != 4):
+        raise SegauditError(f"Boxes must have shape (N, 4), as x1, y1, x2, y2, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise SegauditError("Boxes must be finite numbers.")
+    return np.sort(array.reshape(-1, 2, 2), axis=1).clip(0, [size[1] - 1, size[0] - 1]).reshape(-1, 4)
+
+
+def score_boxes(
+    model: Model, sample: Sample, boxes: ArrayLike, mask_choice: str = "best_score"
+) -> np.ndarray:
+    """The IoU (N,) of the mask that each of `boxes` (N, 4) gives, at the image's own size.
+
+    Boxes are (x1, y1, x2, y2) in image pixels. Their corners are ordered, then clipped to the image.
+    """
+    cleaned = clean_boxes(boxes, sample.mask.shape)
+    with progress(len(cleaned), "Scoring") as bar:
+        return Scorer(model, sample, mask_choice)(cleaned, bar)

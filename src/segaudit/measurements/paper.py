@@ -1,0 +1,61 @@
+"""BREPS's attack: Adam on a box's four coordinates, kept realistic by a Gamma prior."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.ops import complete_box_iou_loss
+
+from segaudit.errors import SegauditError
+from segaudit.measurements.boxes import Scorer, progress
+from segaudit.realism import Realism
+
+STEPS = 49
+PRIOR_WEIGHT = 0.1
+
+
+def paper_iterates(score: Scorer, realism: Realism, steps: int = STEPS) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes (2, steps + 1, 4) in image pixels and their IoUs: the run that lowers IoU, then the one that raises it.
+
+    Both start at the tight box. As in the paper, nothing keeps a box in the image.
+    """
+    model, embedding, frame = score.model, score.embedding, score.embedding.frame
+    if not model.differentiable:
+        raise SegauditError(
+            f"The paper's attack needs gradients, and {model.name} gives none. Use 'bounded'."
+        )
+    tight = frame.to_input(model.as_prompts(score.sample.tight_box[None])).expand(2, 4)
+    boxes = tight.clone().requires_grad_()
+    optimiser = torch.optim.Adam([boxes], lr=9 * math.hypot(*frame.size) / (1024 * math.sqrt(2)))
+    regions = torch.stack([score.mask, score.counted]).flatten(1).float()
+    signs = tight.new_tensor([-1, 1])
+    visited, ious = tight.new_empty(2, steps + 1, 4), tight.new_empty(2, steps + 1)
+    runs = [slice(0, 2)] if model.batch_size(embedding) > 1 else [slice(0, 1), slice(1, 2)]
+
+    with progress(2 * (steps + 1), "Attack") as bar:
+        for step in range(steps + 1):
+            visited[:, step] = frame.to_image(boxes.detach())
+            with torch.set_grad_enabled(step < steps):
+                boxes.grad = _prior_gradient(boxes, tight, realism)
+                for run in runs:
+                    logits = model.decode(embedding, frame.to_image(boxes[run]), score.mask_choice).logits
+                    ious[run, step] = score.iou(logits.detach())
+                    if step < steps:
+                        overlap, predicted = regions @ logits.sigmoid().flatten(1).T
+                        dice_loss = 1 - 2 * overlap / (predicted + score.area)
+                        (signs[run] * dice_loss).sum().backward()
+            optimiser.step()
+            bar.update(2)
+    path = visited.cpu().numpy().astype(float)
+    path[:, 0] = score.sample.tight_box
+    return path, ious.cpu().numpy().astype(float)
+
+
+@torch.enable_grad()
+def _prior_gradient(boxes: Tensor, tight: Tensor, realism: Realism) -> Tensor:
+    """The gradient of the weighted negative log-density. It is zero at a loss of 0, and for a flat box."""
+    loss = complete_box_iou_loss(boxes.relu(), tight)
+    log_density = (realism.shape - 1) * loss.log() - loss / realism.scale
+    (gradient,) = torch.autograd.grad(-PRIOR_WEIGHT * log_density.sum(), boxes)
+    return torch.where((loss > 0)[:, None] & gradient.isfinite(), gradient, 0)

@@ -1,0 +1,216 @@
+"""The two-way mask decoder of SAM, SAM 2 and their kin: exact, differentiable, and cheap for each prompt.
+
+It runs on a stock network's own layers. `lowrank` holds the algebra that spares it the image tokens.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from segaudit.models.frame import Frame
+from segaudit.models.lowrank import Factors, Keys, Shared, Update, Values, split_heads
+
+Function = Callable[[Tensor], Tensor]
+CPU_BLOCK = 1024
+"""Image tokens that are upscaled at a time on a CPU, so that they stay in its cache."""
+
+
+class Attention(NamedTuple):
+    q: nn.Linear
+    k: nn.Linear
+    v: nn.Linear
+    out: nn.Linear
+
+    @classmethod
+    def of(cls, module: Any, out: str) -> Self:
+        return cls(module.q_proj, module.k_proj, module.v_proj, getattr(module, out))
+
+    def merge(self, heads: Tensor) -> Tensor:
+        return self.out(heads.transpose(1, 2).flatten(2))
+
+
+class Layer(NamedTuple):
+    among_tokens: Attention
+    to_image: Attention
+    mlp: Function
+    to_tokens: Attention
+    norms: Sequence[nn.LayerNorm]
+
+    @classmethod
+    def of(cls, block: Any, out: str, norm: str) -> Self:
+        """A stock block, given its names for the output projection and the numbered norms."""
+        among, to_image, to_tokens = (
+            Attention.of(module, out)
+            for module in (block.self_attn, block.cross_attn_token_to_image, block.cross_attn_image_to_token)
+        )
+        return cls(
+            among, to_image, block.mlp, to_tokens, [getattr(block, f"{norm}{i}") for i in (1, 2, 3, 4)]
+        )
+
+
+class Prepared(NamedTuple):
+    """All of decoding that does not depend on the prompt."""
+
+    reads: list[tuple[Keys, Values]]
+    writes: list[tuple[Keys, Update]]
+    coarse: Shared
+    """The first transposed convolution of the visible tokens."""
+    fine: Tensor
+    """What is added after the second one."""
+    grid: int
+    visible: tuple[int, int]
+
+
+@dataclass
+class Decoder:
+    """A stock network's prompt encoder and mask decoder, as references to its layers."""
+
+    gaussian: Tensor
+    """(2, C / 2): the random frequencies that encode a position."""
+    labels: Tensor
+    """(3, C): what marks a positive point, a top left corner and a bottom right corner."""
+    padding: Tensor
+    """(1, C): the token that follows a point."""
+    pads_boxes: bool
+    outputs: Tensor
+    """(K, C): the learnt tokens that go before the prompt's."""
+    layers: Sequence[Layer]
+    final: Attention
+    final_norm: nn.LayerNorm
+    heads: int
+    upscaling: tuple[Any, Any, Any]
+    """A transposed convolution, its channel norm, and a second transposed convolution."""
+    hypernetworks: Sequence[Function]
+    score_head: Function
+    score_token: int = 0
+    """Where the score token is in `outputs`. The mask tokens follow it."""
+    stability: tuple[float, float] | None = None
+    """SAM 2's margin and threshold: a single mask that is less stable gives way to the best candidate."""
+
+    def __call__(
+        self, prepared: Prepared, frame: Frame, prompts: Tensor, choice: str
+    ) -> tuple[Tensor, Tensor]:
+        """Full-size logits (N, H, W) and scores (N,) for prompts in image pixels."""
+        tokens, factors = self.transform(prepared, self.tokens(frame, prompts))
+        scores = self.score_head(tokens[:, 0])
+        filters = torch.stack([net(tokens[:, 1 + i]) for i, net in enumerate(self.hypernetworks)], dim=1)
+        best = scores[:, 1:].argmax(1, keepdim=True) + 1
+        first = torch.zeros_like(best)
+        chosen = best if choice == "best_score" else torch.cat([first, best], 1) if self.stability else first
+        masks = self.masks(prepared, factors, filters.take_along_dim(chosen[..., None], 1))
+        logits, scores = masks[:, 0], scores.gather(1, chosen)
+        score = scores[:, 0]
+        if choice == "single" and self.stability:
+            margin, threshold = self.stability
+            inner, outer = (logits > margin).sum((1, 2)), (logits > -margin).sum((1, 2))
+            unstable = inner / outer < threshold  # an empty mask gives NaN, and is stable
+            logits = torch.where(unstable[:, None, None], masks[:, 1], logits)
+            score = torch.where(unstable, scores[:, 1], score)
+        return frame.upscale(logits, 4 * prepared.grid), score
+
+    def prepare(
+        self, features: Tensor, positions: Tensor, frame: Frame, skips: Sequence[Tensor] = ()
+    ) -> Prepared:
+        """Work through an image once. Maps are (1, C, h, w); `features` include the no-mask embedding.
+
+        `skips` are SAM 2's finer features, at twice and at four times the resolution.
+        """
+        grid, heads = features.shape[-1], self.heads
+        fixed, positions = (x[0].float().flatten(1).T for x in (features, positions))
+        basis = fixed.new_zeros(0, self.final.v.out_features // heads + 1, fixed.shape[1])
+        image = Shared(fixed, basis, fixed.new_zeros(fixed.shape[1]))
+
+        def read(attention: Attention) -> tuple[Keys, Values]:
+            return Keys(image, attention.k, positions, heads), Values(image, attention.v, heads)
+
+        reads, writes = [], []
+        for layer in self.layers:
+            reads.append(read(layer.to_image))
+            update = Update(image, layer.to_tokens.out, layer.norms[3], heads)
+            writes.append((Keys(image, layer.to_tokens.q, positions, heads), update))
+            image = update.result
+        reads.append(read(self.final))
+
+        first, _, second = self.upscaling
+        fixed, basis, shift = image.linear(_as_matrix(first).T, first.bias.repeat(4))
+        shift, fine = shift.expand(grid**2, -1), second.bias.repeat(4).expand(grid**2, 1, -1)
+        if skips:  # ordered as `masks` makes pixels: by token, then by quarter, then by quarter again
+            twice, four_times = (skip[0].float() for skip in skips)
+            shift = shift + twice.reshape(-1, grid, 2, grid, 2).permute(1, 3, 2, 4, 0).reshape(grid**2, -1)
+            four_times = four_times.reshape(-1, grid, 2, 2, grid, 2, 2).permute(1, 4, 2, 5, 3, 6, 0)
+            fine = fine + four_times.reshape(grid**2, 4, -1)
+        rows, columns = (math.ceil(cells / 4) for cells in frame.visible(4 * grid))
+        fixed, shift, fine = (_crop(x, 0, grid, rows, columns) for x in (fixed, shift, fine))
+        return Prepared(reads, writes, Shared(fixed, basis, shift), fine, grid, (rows, columns))
+
+    def tokens(self, frame: Frame, prompts: Tensor) -> Tensor:
+        """(N, T, C): the output tokens, then each prompt's."""
+        points = (frame.to_input(prompts).unflatten(1, (-1, 2)) + 0.5) / frame.side
+        angles = 2 * math.pi * ((2 * points - 1) @ self.gaussian)
+        is_box = points.shape[1] == 2
+        encoded = torch.cat([angles.sin(), angles.cos()], -1) + (
+            self.labels[1:] if is_box else self.labels[0]
+        )
+        parts = [self.outputs, encoded] + ([self.padding] if self.pads_boxes or not is_box else [])
+        return torch.cat([part.expand(len(prompts), -1, -1) for part in parts], dim=1)
+
+    def transform(self, prepared: Prepared, prompt: Tensor) -> tuple[Tensor, Factors]:
+        """The two-way transformer: the output tokens from the score token on, and the image tokens."""
+        tokens, factors = prompt, None
+
+        def project(layer: nn.Linear, x: Tensor) -> Tensor:
+            return split_heads(layer(x), self.heads)
+
+        def read(attention: Attention, keys: Keys, values: Values, queries: Tensor) -> Tensor:
+            weights = keys.scores(project(attention.q, queries), factors).softmax(-1)
+            return attention.merge(values.average(weights, factors))
+
+        for depth, (among, to_image, mlp, to_tokens, norms) in enumerate(self.layers):
+            placed = tokens + prompt if depth else tokens
+            q, k, v = project(among.q, placed), project(among.k, placed), project(among.v, tokens)
+            mixed = among.merge(F.scaled_dot_product_attention(q, k, v))
+            tokens = norms[0](tokens + mixed if depth else mixed)
+            tokens = norms[1](tokens + read(to_image, *prepared.reads[depth], tokens + prompt))
+            tokens = norms[2](tokens + mlp(tokens))
+            queries, update = prepared.writes[depth]
+            weights = queries.scores(project(to_tokens.k, tokens + prompt), factors).softmax(2)
+            factors = update(weights, project(to_tokens.v, tokens), factors)
+        assert factors is not None
+        tokens, prompt = (x[:, self.score_token : len(self.outputs)] for x in (tokens, prompt))
+        return self.final_norm(tokens + read(self.final, *prepared.reads[-1], tokens + prompt)), factors
+
+    def masks(self, prepared: Prepared, factors: Factors, filters: Tensor) -> Tensor:
+        """Low-resolution logits (N, M, h, w) of the visible part, for M hypernetwork outputs (N, M, 32)."""
+        _, norm, second = self.upscaling
+        (count, masks, channels), (rows, columns) = filters.shape, prepared.visible
+        scale, coefficients = (_crop(x, 2, prepared.grid, rows, columns).mT for x in factors[:2])
+        basis, matrix = factors.rows(prepared.coarse.basis), _as_matrix(second)
+        block = max(1, CPU_BLOCK // count) if filters.is_cpu else rows * columns
+        shared = (x.split(block) for x in (prepared.coarse.fixed, prepared.coarse.shift, prepared.fine))
+        logits = []
+        for fixed, shift, fine, s, c in zip(
+            *shared, scale.split(block, 1), coefficients.split(block, 1), strict=True
+        ):
+            x = torch.addcmul(shift, s, fixed).baddbmm_(c, basis).unflatten(2, (4, -1))
+            x = F.gelu(F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps))
+            x = F.gelu((x @ matrix).add_(fine))
+            logits.append(filters @ x.view(count, -1, channels).mT)
+        pixels = torch.cat(logits, dim=2).view(count, masks, rows, columns, 2, 2, 2, 2)
+        return pixels.permute(0, 1, 2, 4, 6, 3, 5, 7).reshape(count, masks, 4 * rows, 4 * columns)
+
+
+def _as_matrix(convolution: nn.ConvTranspose2d) -> Tensor:
+    """A transposed convolution of kernel and stride 2, as the map from a pixel to its four quarters."""
+    return convolution.weight.permute(0, 2, 3, 1).flatten(1)
+
+
+def _crop(x: Tensor, dim: int, grid: int, rows: int, columns: int) -> Tensor:
+    """Keep the top left tokens of a flattened square grid."""
+    return (
+        x.unflatten(dim, (grid, grid)).narrow(dim, 0, rows).narrow(dim + 1, 0, columns).flatten(dim, dim + 1)
+    )

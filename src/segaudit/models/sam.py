@@ -1,0 +1,78 @@
+"""SAM, and the checkpoints that share its architecture."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from skimage.transform import resize
+from torch import Tensor
+from torch.nn import functional as F
+
+from segaudit.errors import require_known
+from segaudit.models import encoders
+from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.decoder import Attention, Decoder, Layer
+from segaudit.models.frame import Frame, Size
+
+PREPROCESSINGS = ("sam", "medsam")
+
+
+class SamModel(Model):
+    """A segment-anything `Sam`. Its kin override `frame`, `_pixels` or `_features`."""
+
+    implementation = "segaudit's encoder and decoder on segment-anything's layers"
+
+    def __init__(self, network: Any, *, preprocessing: str = "sam", **settings: Any) -> None:
+        super().__init__(**settings)
+        require_known("preprocessing", preprocessing, PREPROCESSINGS)
+        self.network = network.to(self.device).eval().requires_grad_(False)
+        self.preprocessing, self.side = preprocessing, network.prompt_encoder.input_image_size[0]
+        prompts, masks = network.prompt_encoder, network.mask_decoder
+        first, norm, _, second, _ = masks.output_upscaling
+        self.decoder = Decoder(
+            gaussian=prompts.pe_layer.positional_encoding_gaussian_matrix,
+            labels=torch.cat([label.weight for label in prompts.point_embeddings[1:]]),
+            padding=prompts.not_a_point_embed.weight,
+            pads_boxes=False,
+            outputs=torch.cat([masks.iou_token.weight, masks.mask_tokens.weight]),
+            layers=[Layer.of(block, "out_proj", "norm") for block in masks.transformer.layers],
+            final=Attention.of(masks.transformer.final_attn_token_to_image, "out_proj"),
+            final_norm=masks.transformer.norm_final_attn,
+            heads=masks.transformer.num_heads,
+            upscaling=(first, norm, second),
+            hypernetworks=masks.output_hypernetworks_mlps,
+            score_head=masks.iou_prediction_head,
+        )
+
+    def frame(self, size: Size) -> Frame:
+        return (Frame.stretched if self.preprocessing == "medsam" else Frame.padded)(size, self.side)
+
+    def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
+        """The encoder's input, (1, 3, side, side)."""
+        if self.preprocessing == "medsam":
+            square = resize(image, frame.resized, order=3, preserve_range=True, anti_aliasing=True).astype(
+                np.uint8
+            )
+            scaled = (square - square.min()) / max(float(np.ptp(square)), 1e-8)
+            return torch.from_numpy(scaled).to(self.device, torch.float32).permute(2, 0, 1)[None]
+        height, width = frame.resized
+        resized = np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
+        pixels = torch.from_numpy(resized).to(self.device).permute(2, 0, 1)[None]
+        pixels = (pixels - self.network.pixel_mean) / self.network.pixel_std
+        return F.pad(pixels, (0, self.side - width, 0, self.side - height))
+
+    def _features(self, pixels: Tensor) -> Tensor:
+        """The image embedding, (1, 256, h, w)."""
+        return encoders.vit(self.network.image_encoder, pixels)
+
+    def _encode(self, image: np.ndarray, frame: Frame) -> Any:
+        pixels = self._pixels(image, frame)
+        with self.autocast():
+            features = self._features(pixels)
+        prompts = self.network.prompt_encoder
+        features = features + prompts.no_mask_embed.weight[..., None, None]
+        return self.decoder.prepare(features, prompts.get_dense_pe(), frame)
+
+    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
+        return Decoded(*self.decoder(embedding.features, embedding.frame, prompts, mask_choice))

@@ -1,0 +1,85 @@
+"""SAM 2 and 2.1, on single images."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torchvision.transforms.v2 import functional as transforms
+
+from segaudit.models import encoders
+from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.decoder import Attention, Decoder, Layer
+from segaudit.models.frame import Frame, Size
+
+_MEAN, _DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+class Sam2(Model):
+    """A transformers `Sam2Model`."""
+
+    implementation = "segaudit's encoder and decoder on transformers' layers"
+
+    def __init__(self, network: Any, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.network = network.to(self.device).eval().requires_grad_(False)
+        prompts, masks = network.prompt_encoder, network.mask_decoder
+        self.side = prompts.input_image_size
+        self._patch_positions = network.vision_encoder.backbone._get_pos_embed(
+            (self.side // 4,) * 2
+        ).contiguous()
+        stability = masks.dynamic_multimask_stability_delta, masks.dynamic_multimask_stability_thresh
+        self.decoder = Decoder(
+            gaussian=prompts.shared_embedding.positional_embedding,
+            labels=prompts.point_embed.weight[1:],
+            padding=prompts.not_a_point_embed.weight,
+            pads_boxes=True,
+            outputs=torch.cat(
+                [masks.obj_score_token.weight, masks.iou_token.weight, masks.mask_tokens.weight]
+            ),
+            layers=[Layer.of(block, "o_proj", "layer_norm") for block in masks.transformer.layers],
+            final=Attention.of(masks.transformer.final_attn_token_to_image, "o_proj"),
+            final_norm=masks.transformer.layer_norm_final_attn,
+            heads=masks.config.num_attention_heads,
+            upscaling=(masks.upscale_conv1, masks.upscale_layer_norm, masks.upscale_conv2),
+            hypernetworks=masks.output_hypernetworks_mlps,
+            score_head=masks.iou_prediction_head,
+            score_token=1,
+            stability=stability if masks.dynamic_multimask_via_stability else None,
+        )
+
+    def frame(self, size: Size) -> Frame:
+        return Frame.stretched(size, self.side)
+
+    def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
+        """The encoder's input, (1, 3, side, side). Resized on the CPU, so that every device sees the same."""
+        square = transforms.resize(torch.from_numpy(image).permute(2, 0, 1)[None], list(frame.resized))
+        return transforms.normalize(square.to(self.device) / 255, _MEAN, _DEVIATION)
+
+    def _features(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The image embedding, then the features at twice and at four times its resolution."""
+        encoder, masks = self.network.vision_encoder, self.network.mask_decoder
+        stages = encoders.hiera(encoder.backbone, pixels, self._patch_positions)
+        levels: list[Tensor] = []
+        for convolution, (level, stage) in zip(
+            encoder.neck.convs, reversed(list(enumerate(stages))), strict=True
+        ):
+            lateral = convolution(stage[None].permute(0, 3, 1, 2))
+            if levels and level in encoder.neck.fpn_top_down_levels:
+                lateral = lateral + F.interpolate(levels[-1], scale_factor=2.0)
+            levels.append(lateral)
+        embedding = levels[-3] + self.network.no_memory_embedding.view(1, -1, 1, 1)
+        return embedding, masks.conv_s1(levels[-2]), masks.conv_s0(levels[-1])
+
+    def _encode(self, image: np.ndarray, frame: Frame) -> Any:
+        pixels = self._pixels(image, frame)
+        with self.autocast():
+            features, *skips = self._features(pixels)
+        features = features + self.network.prompt_encoder.no_mask_embed.weight[..., None, None]
+        return self.decoder.prepare(
+            features, self.network.get_image_wide_positional_embeddings(), frame, skips
+        )
+
+    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
+        return Decoded(*self.decoder(embedding.features, embedding.frame, prompts, mask_choice))

@@ -1,0 +1,105 @@
+"""The stock predictors behind one interface, as the tests' reference and the benchmarks' baseline."""
+
+import numpy as np
+import torch
+from segment_anything import SamPredictor
+
+from segaudit.models.sam2 import Sam2
+
+
+class StockSam:
+    """segment-anything's `SamPredictor`."""
+
+    def __init__(self, network):
+        self.predictor = SamPredictor(network)
+
+    def set_image(self, image):
+        self.predictor.set_image(image)
+        self.size, self.input_size = image.shape[:2], self.predictor.input_size
+
+    def decode(self, prompts, mask_choice):
+        """Full-size logits and scores. Gradients flow unless the caller turns them off."""
+        scaled = self.predictor.transform.apply_coords_torch
+        scale = scaled(torch.ones(1, 2, device=prompts.device), self.size).repeat(1, prompts.shape[1] // 2)
+        points, labels, boxes = None, None, prompts * scale
+        if prompts.shape[1] == 2:
+            points, labels, boxes = boxes[:, None], torch.ones(len(prompts), 1, device=prompts.device), None
+        logits, scores, _ = SamPredictor.predict_torch.__wrapped__(
+            self.predictor,
+            points,
+            labels,
+            boxes,
+            multimask_output=mask_choice == "best_score",
+            return_logits=True,
+        )
+        scores, best = scores.max(1)
+        return logits[torch.arange(len(prompts)), best], scores
+
+
+class StockSam2:
+    """transformers' `Sam2Model` and its image processor."""
+
+    def __init__(self, network):
+        from transformers import Sam2ImageProcessor
+
+        side = network.prompt_encoder.input_image_size
+        self.network, self.input_size = network, (side, side)
+        self.processor = Sam2ImageProcessor(size={"height": side, "width": side})
+
+    def set_image(self, image):
+        inputs = self.processor(image, input_data_format="channels_last", return_tensors="pt")
+        self.embeddings = self.network.get_image_embeddings(inputs["pixel_values"].to(self.network.device))
+        self.size = image.shape[:2]
+
+    def decode(self, prompts, mask_choice):
+        scale = prompts.new_tensor(
+            np.divide(self.input_size, self.size)[::-1].tolist() * (prompts.shape[1] // 2)
+        )
+        scaled = (prompts * scale)[None]
+        given = {"input_boxes": scaled} if prompts.shape[1] == 4 else {"input_points": scaled[:, :, None]}
+        out = self.network(
+            image_embeddings=self.embeddings, multimask_output=mask_choice == "best_score", **given
+        )
+        scores, best = out.iou_scores[0].max(1)
+        chosen = out.pred_masks[0][torch.arange(len(prompts)), best][None, :, None]
+        return self.processor.post_process_masks(chosen, [self.size], binarize=False)[0][:, 0], scores
+
+
+def stock_of(model):
+    return (StockSam2 if isinstance(model, Sam2) else StockSam)(model.network)
+
+
+def stock_iou(logits, sample):
+    mask, counted = (torch.from_numpy(array).to(logits.device) for array in (sample.mask, ~sample.ignore))
+    predicted = (logits > 0) & counted
+    return (predicted & mask).sum((1, 2)) / (predicted | mask).sum((1, 2))
+
+
+def stock_attack(stock, sample, sign, steps, device="cpu"):
+    """One run of the paper's attack, a box at a time, as its authors describe it: boxes and IoUs."""
+    from torchvision.ops import complete_box_iou_loss
+
+    scale = torch.tensor(
+        np.tile(np.divide(stock.input_size, stock.size)[::-1], 2), dtype=torch.float32, device=device
+    )
+    tight = torch.tensor(sample.tight_box[None], device=device) * scale
+    box = torch.nn.Parameter(tight.clone())
+    optimiser = torch.optim.Adam([box], lr=9 * np.hypot(*stock.size) / (1024 * np.sqrt(2)))
+    people = torch.distributions.Gamma(*tight.new_tensor([1.7891955953866256, 1 / 0.12104836378138935]))
+    mask, counted = (torch.from_numpy(array).to(device) for array in (sample.mask, ~sample.ignore))
+    boxes, ious = [], []
+    for step in range(steps + 1):
+        logits, _ = stock.decode(box / scale, "best_score")
+        boxes.append((box / scale)[0].tolist())
+        ious.append(stock_iou(logits, sample).item())
+        if step == steps:
+            break
+        soft = logits[0].sigmoid() * counted
+        loss = sign * (1 - 2 * (soft * mask).sum() / (soft.sum() + mask.sum()))
+        ciou = complete_box_iou_loss(box.relu(), tight)[0]
+        if ciou > 0:
+            loss = loss - 0.1 * people.log_prob(ciou)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    return np.array(boxes), np.array(ious)
