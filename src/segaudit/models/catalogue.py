@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _SCRIPT = "script"
+_PRECISIONS = ("float32", "bfloat16", "float16")
 
 
 @dataclass(frozen=True)
@@ -45,76 +48,233 @@ class ModelSpec:
     @property
     def fingerprint(self) -> str:
         """Changes whenever the answers can: with the weights, the family, preprocessing or precision."""
-        parts = (
-            self.digest,
-            self.base.digest if self.base else "",
-            self.family,
-            self.preprocessing,
-            self.precision,
-        )
+        base = self.base.digest if self.base else ""
+        parts = self.digest, base, self.family, self.preprocessing, self.precision
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
 
     def with_preprocessing(self, preprocessing: str) -> Self:
         """The same weights, with that question settled."""
-        require_known(f"preprocessing for {self.name}:", preprocessing, _preprocessings(self.family))
+        family = FAMILIES.get(self.family)
+        known = (*family.preprocessings, *family.on_request) if family else ()
+        require_known(f"{self.name} preprocessing", preprocessing, known or self.preprocessings)
         return replace(self, preprocessings=(preprocessing,))
 
     def load(self, device: Any = None) -> "Model":
         """Load the weights, strictly. Without a device: CUDA, else Apple's GPU, else the CPU."""
+        if len(self.preprocessings) > 1:
+            log.warning(
+                f"{self.name}: a checkpoint does not show how its images were prepared. Assuming "
+                f"preprocessing={self.preprocessing!r}; if it was trained otherwise, pass "
+                f"{' or '.join(map(repr, self.preprocessings[1:]))}. `segaudit run` tries each."
+            )
         if self.family == _SCRIPT:
-            import runpy
+            from segaudit.models import script
 
-            model = runpy.run_path(str(self.files[0]))["model"]
+            model = script.run(self.files[0], device)["model"]
             model.name = self.name
             return model
-        from segaudit.models.checkpoints import read_state
+        model = self._build(device)
+        for spec in filter(None, (self, self.base)):
+            if spec.is_checkpoint and sources.digest(spec.files) != spec.digest:
+                raise SegauditError(f"{spec.files[0]} changed after it was opened. Audit a copy of it.")
+        return model
 
-        family = FAMILIES[self.family]
-        settings = {"preprocessing": self.preprocessing} if family.preprocessings else {}
-        return import_module(family.module).build(
-            read_state(self.files), name=self.name, device=device, precision=self.precision, **settings
-        )
+    def _build(self, device: Any) -> "Model":
+        from segaudit.models.base import choose_device
+
+        family, state = FAMILIES[self.family], self._state()
+        settings = {"name": self.name, "device": choose_device(device), "precision": self.precision}
+        if family.preprocessings:
+            settings["preprocessing"] = self.preprocessing
+        with _blaming(self.files[0]):
+            model = import_module(family.module).build(state, **settings)
+        model.prompts = self.prompts
+        return model
+
+    def _state(self) -> dict[str, Any]:
+        from segaudit.models.checkpoints import complete, read_state
+
+        if self.base is None:
+            with _blaming(self.files[0]):
+                return read_state(self.files)
+        canonical = getattr(import_module(FAMILIES[self.family].module), "canonical", dict)
+        base = self.base._state()
+        with _blaming(self.files[0]):
+            return complete(canonical(read_state(self.files)), canonical(base))
 
 
-def _preprocessings(family: str) -> tuple[str, ...]:
-    return (FAMILIES[family].preprocessings if family in FAMILIES else ()) or (family,)
+@contextmanager
+def _blaming(file: Path) -> Iterator[None]:
+    """Name the file in what is found wrong with its tensors."""
+    try:
+        yield
+    except SegauditError as error:
+        raise SegauditError(f"Cannot load {file}: {error}") from error
+    except KeyError as error:
+        raise SegauditError(f"Cannot load {file}: its tensor {error.args[0]} is missing.") from error
 
 
-def resolve_model(spec, *, precision="float32", preprocessing=None, base=None, name=None) -> ModelSpec:
-    spec = str(spec)
-    if spec.endswith(".py"):
-        import runpy
+def _usable(family: str) -> None:
+    """Check that a family's package is installed, and give its notice."""
+    needs = FAMILIES[family]
+    if not all(find_spec(package) for package in needs.package.split()):
+        raise SegauditError(f"{family} needs an optional package. Install it with: {needs.install}")
+    if needs.notice:
+        log.warning(needs.notice)
 
-        model, files = runpy.run_path(spec)["model"], (Path(spec).resolve(),)
-        return ModelSpec(
-            name or Path(spec).stem,
-            _SCRIPT,
-            files,
-            sources.digest(files),
-            model.prompts,
-            model.differentiable,
-            (_SCRIPT,),
-            Path(spec).name,
-        )
-    require_known("model", spec, CATALOGUE)
-    entry = CATALOGUE[spec]
-    family, files = FAMILIES[entry.family], (sources.entry_file(spec, entry),)
+
+def _named(name: str) -> ModelSpec:
+    entry = CATALOGUE[name]
+    _usable(entry.family)
+    family, files = FAMILIES[entry.family], (sources.entry_file(name, entry),)
     return ModelSpec(
-        name or spec,
-        entry.family,
-        files,
-        sources.digest(files),
-        family.prompts,
-        family.differentiable,
-        (preprocessing or entry.preprocessing or _preprocessings(entry.family)[0],),
-        entry.source,
-        entry.licence,
-        precision,
+        name=name,
+        family=entry.family,
+        files=files,
+        digest=sources.digest(files),
+        prompts=entry.prompts or family.prompts,
+        differentiable=family.differentiable,
+        preprocessings=(entry.preprocessing or (*family.preprocessings, entry.family)[0],),
+        source=entry.source,
+        licence=entry.licence,
     )
 
 
-def load_model(spec, *, device=None, **settings) -> "Model":
-    return resolve_model(spec, **settings).load(device)
+def _scripted(path: Path) -> ModelSpec:
+    from segaudit.models import script
+
+    variables = script.run(path, "cpu")
+    model, digest = variables["model"], script.digest(path, variables)
+    return ModelSpec(
+        path.stem,
+        _SCRIPT,
+        (path,),
+        digest,
+        model.prompts,
+        model.differentiable,
+        (_SCRIPT,),
+        path.name,
+        precision=model.precision,
+    )
+
+
+def _checkpoint(name: str, source: str, files: tuple[Path, ...], base: str | Path | None) -> ModelSpec:
+    from segaudit.models.checkpoints import read_state
+
+    digest = sources.digest(files)
+    with _blaming(files[0]):
+        state = read_state(files)
+        lines = "\n".join(f"{key} {'x'.join(map(str, tensor.shape))}" for key, tensor in state.items())
+        found = next((key for key, family in FAMILIES.items() if re.search(family.marker, lines)), None)
+        parts = sorted({key.split(".")[0].removeprefix("sam_") for key in state})
+        partial = "mask_decoder" in parts and not {"image_encoder", "vision_encoder"} & set(parts)
+        if partial and base is None:
+            raise SegauditError(
+                "it holds a decoder but no image encoder. Name the base model that it was tuned from, as in "
+                "--base sam-vit-b, or base='sam-vit-b' in Python."
+            )
+        if found is None and base is None:
+            raise SegauditError(f"its tensors, such as {next(iter(state))}, belong to no known family.")
+    # A base plays no part in a checkpoint that is whole.
+    whole = found and not partial and {"prompt_encoder", "mask_decoder"} <= set(parts)
+    under = None if base is None or whole else _resolve(base, None)
+    if under and under.family == _SCRIPT:
+        raise SegauditError(f"The base of {name} must be weights, not a Python file.")
+    key = found or (under.family if under else "")
+    _usable(key)
+    family = FAMILIES[key]
+    likely = [entry.preprocessing for entry in CATALOGUE.values() if entry.file == files[0].name]
+    likely += [under.preprocessing] if under else []
+    candidates = sorted(family.preprocessings or (key,), key=lambda choice: choice not in likely)
+    return ModelSpec(
+        name,
+        key,
+        files,
+        digest,
+        family.prompts,
+        family.differentiable,
+        tuple(candidates),
+        source,
+        is_checkpoint=True,
+        base=under,
+    )
+
+
+def _resolve(spec: str | Path, base: str | Path | None) -> ModelSpec:
+    text, path = str(spec).strip(), Path(str(spec).strip()).expanduser().absolute()
+    if not isinstance(spec, str | Path) or not text:
+        raise SegauditError(f"A model is a catalogue name, a Hugging Face id or a path, not {spec!r}.")
+    if isinstance(spec, str) and text.lower() in CATALOGUE:
+        return _named(text.lower())
+    if path.is_file() and path.suffix == ".py":
+        return _scripted(path)
+    if path.exists():
+        name = path.resolve().name if path.is_dir() else path.stem
+        return _checkpoint(name, path.name, tuple(sources.local_files(path)), base)
+    text = text.removeprefix("https://huggingface.co/").rstrip("/")
+    steps, is_file = text.split("/"), text.endswith((*sources.SUFFIXES, ".py"))
+    if isinstance(spec, str) and len(steps) == 1 and not is_file:
+        require_known("model", text, CATALOGUE)
+    on_hub = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(/.+)?", text) and is_file == (len(steps) > 2)
+    if isinstance(spec, Path) or not on_hub or text.endswith(".py"):
+        raise SegauditError(f"No such model file or folder: {spec}.")
+    known = [
+        name
+        for name, entry in CATALOGUE.items()
+        if text in (entry.repository, f"{entry.repository}/{entry.file}")
+    ]
+    if len(known) == 1:
+        return replace(_named(known[0]), name=Path(text).stem if is_file else steps[1])
+    files = tuple(sources.hub_files(text))
+    return _checkpoint(Path(text).stem if is_file else steps[1], text, files, base)
+
+
+def _settled(
+    spec: str | Path, precision: str, preprocessing: str | None, base: str | Path | None, name: str | None
+) -> ModelSpec:
+    require_known("precision", precision, _PRECISIONS)
+    found = _resolve(spec, base)
+    if found.family != _SCRIPT:
+        found = replace(found, precision=precision)
+    elif precision not in ("float32", found.precision):
+        raise SegauditError(f"{found.name} is a Python file, which sets its own precision.")
+    found = replace(found, name=name or found.name)
+    return found.with_preprocessing(preprocessing) if preprocessing else found
+
+
+def resolve_model(
+    spec: str | Path,
+    *,
+    precision: str = "float32",
+    preprocessing: str | None = None,
+    base: str | Path | None = None,
+    name: str | None = None,
+) -> ModelSpec:
+    """Find a model, downloading it if need be, and describe it. The arguments are those of `load_model`.
+
+    A user's checkpoint is loaded once and dropped, so that a fault in it shows before any long work.
+    """
+    found = _settled(spec, precision, preprocessing, base, name)
+    if found.is_checkpoint:
+        found._build("cpu")
+    return found
+
+
+def load_model(
+    spec: str | Path,
+    *,
+    device: Any = None,
+    precision: str = "float32",
+    preprocessing: str | None = None,
+    base: str | Path | None = None,
+    name: str | None = None,
+) -> "Model":
+    """Load a catalogue name, a Hugging Face id, a checkpoint's path, or a `.py` file that defines `model`.
+
+    `precision` is the image encoder's. `preprocessing` says how a checkpoint's training images were prepared,
+    such as "sam" or "medsam". `base` is a model that supplies the parts that a checkpoint lacks.
+    """
+    return _settled(spec, precision, preprocessing, base, name).load(device)
 
 
 def catalogue_table() -> list[dict[str, str]]:
@@ -122,7 +282,7 @@ def catalogue_table() -> list[dict[str, str]]:
     return [
         {
             "name": name,
-            "prompts": ", ".join(FAMILIES[entry.family].prompts),
+            "prompts": ", ".join(entry.prompts or FAMILIES[entry.family].prompts),
             "licence": entry.licence,
             "weights": entry.source,
             "verified": entry.verified,

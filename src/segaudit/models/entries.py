@@ -13,7 +13,11 @@ class Family:
     prompts: tuple[str, ...] = ("point", "box")
     differentiable: bool = True
     preprocessings: tuple[str, ...] = ()
-    """The choices, if weights of this shape are used in several ways. `build` then takes `preprocessing`."""
+    """The candidates, if weights of this shape are trained in several ways. `build` takes `preprocessing`."""
+    on_request: tuple[str, ...] = ()
+    """Further preprocessings, which are used only when named."""
+    notice: str = ""
+    """What each user is told."""
     package: str = ""
     """An optional package that it imports."""
     install: str = ""
@@ -32,19 +36,40 @@ class Entry:
     url: str = ""
     page: str = ""
     preprocessing: str | None = None
+    prompts: tuple[str, ...] = ()
+    """The prompts that it was trained on, if fewer than its family takes."""
 
     @property
     def source(self) -> str:
         return f"https://huggingface.co/{self.repository}" if self.repository else self.page or self.url
 
 
+_KIN = "segaudit.models.families."
+_SAM_HQ: dict = {"package": "segment_anything_hq", "install": "pip install segment-anything-hq timm"}
+
 # A checkpoint belongs to the first family whose marker it has, so variants stand before what they extend.
 FAMILIES = {
-    "stt": Family("segaudit.models.stt", r"image_encoder\.reg_tokens ", ("point",), differentiable=False),
+    "stt": Family(
+        "segaudit.models.stt",
+        r"image_encoder\.reg_tokens ",
+        ("point",),
+        differentiable=False,
+        preprocessings=("stt",),
+        on_request=("native",),
+        notice="The makers of Segment This Thing license its weights for non-commercial use only (CC BY-NC 4.0).",
+    ),
+    "mobile-sam": Family(_KIN + "mobile", r"image_encoder\.patch_embed\.seq\.", **_SAM_HQ),
+    "sam-hq2": Family(_KIN + "hq2", r"sam_mask_decoder\.hf_token"),
+    "sam-hq": Family(_KIN + "hq", r"mask_decoder\.hf_token", **_SAM_HQ),
+    "robust-sam": Family(_KIN + "robust", r"mask_decoder\.custom_robust_token"),
+    "sam-med2d": Family(_KIN + "med2d", r"image_encoder\.blocks\.0\.Adapter\."),
     "sam2": Family("segaudit.models.sam2_weights", r"(image_encoder\.trunk|vision_encoder\.backbone)\."),
     "sam": Family(
         "segaudit.models.sam_weights", r"(image|vision)_encoder\.pos_embed ", preprocessings=("sam", "medsam")
     ),
+    # These have SAM's tensors, so no marker finds them.
+    "medsam": Family(_KIN + "medsam", r"(?!)", ("box",)),
+    "scribbleprompt": Family(_KIN + "scribbleprompt", r"(?!)"),
 }
 
 _REAL, _LOADS, _SYNTHETIC = "real weights", "real weights load; not run", "parity, synthetic weights"
@@ -58,6 +83,10 @@ def _stt(file: str, verified: str) -> Entry:
     return Entry("stt", file, "CC BY-NC 4.0 (non-commercial)", verified, "facebook/segment_this_thing")
 
 
+def _by_hand(family: str, file: str, github: str) -> Entry:
+    return Entry(family, file, "Apache-2.0", _SYNTHETIC, page=f"https://github.com/{github}")
+
+
 CATALOGUE = {
     "sam-vit-b": _meta("sam", "sam-vit-base", _REAL),
     "sam-vit-l": _meta("sam", "sam-vit-large", _LOADS),
@@ -69,4 +98,34 @@ CATALOGUE = {
     "stt-b": _stt("stt-b-qbkbmb5qsb4q2.pth", _SYNTHETIC),
     "stt-l": _stt("stt-l-hrcdm1dxzwvxhd.pth", _SYNTHETIC),
     "stt-h": _stt("stt-h-kj16019k5mtg3.pth", _SYNTHETIC),
+    "medsam": Entry(
+        "sam",
+        "medsam_vit_b.pth",
+        "Apache-2.0",
+        _SYNTHETIC,
+        page="https://github.com/bowang-lab/MedSAM",
+        preprocessing="medsam",
+        prompts=("box",),
+    ),
+    **{
+        f"sam-hq-{size}": Entry("sam-hq", f"sam_hq_vit_{size}.pth", "Apache-2.0", _SYNTHETIC, "lkeab/hq-sam")
+        for size in "blh"
+    },
+    "sam-hq2": Entry("sam-hq2", "sam2.1_hq_hiera_large.pt", "Apache-2.0", _SYNTHETIC, "lkeab/hq-sam"),
+    **{
+        f"robust-sam-{size}": Entry(
+            "robust-sam",
+            f"model_checkpoint/robustsam_checkpoint_{size}.pth",
+            "MIT",
+            _SYNTHETIC,
+            "robustsam/robustsam",
+        )
+        for size in "blh"
+    },
+    "mobile-sam": _by_hand("mobile-sam", "mobile_sam.pt", "ChaoningZhang/MobileSAM"),
+    "medsam": _by_hand("medsam", "medsam_vit_b.pth", "bowang-lab/MedSAM"),
+    "sam-med2d": _by_hand("sam-med2d", "sam-med2d_b.pth", "OpenGVLab/SAM-Med2D"),
+    "scribbleprompt-sam": _by_hand(
+        "scribbleprompt", "ScribblePrompt_sam_v1_vit_b_res128.pt", "halleewong/ScribblePrompt"
+    ),
 }
