@@ -18,6 +18,11 @@ def as_text(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
+def from_text(cell: str) -> str:
+    """The inverse of `as_text`."""
+    return cell[1:] if as_text(cell[1:]) == cell != cell[1:] else cell
+
+
 def write_csv(frame: pd.DataFrame, path: str | Path) -> Path:
     """Write `frame` in UTF-8, without its index, making the folder if need be."""
     path = Path(path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from tqdm.auto import tqdm
 
 from segaudit import metrics
 from segaudit.corruptions import corrupt
+from segaudit.datasets.dataset import Dataset
 from segaudit.datasets.sample import Sample
+from segaudit.errors import require_known
 from segaudit.prompts import jitter, make_prompt, object_rng
 
 if TYPE_CHECKING:
@@ -30,6 +33,9 @@ def measure(
 
     `full` adds the agreement among jittered prompts, the curve of F1 against tolerance, and the mask.
     """
+    from segaudit.models.base import MASK_CHOICES  # loads torch, which a finished study must not need
+
+    require_known("mask_choice", mask_choice, MASK_CHOICES)
     coordinates = make_prompt(sample, prompt, seed)
     masks, scores = model.predict(sample.image, coordinates[None], mask_choice)
     prediction, score = masks[0], float(scores[0])
@@ -78,10 +84,13 @@ def evaluate(
     in `measure`. A sample's ignored pixels are ignored; `load_dataset(border=...)` decides which they are.
     """
     samples = [data] if isinstance(data, Sample) else data
+    # A draw comes back to its images in turn. Taking each image's objects together encodes it once.
+    visited = chain.from_iterable(data.by_image()) if isinstance(data, Dataset) else samples
     rows = []
-    for sample in tqdm(samples, desc=model.name, unit="object", delay=1):
+    for sample in tqdm(visited, model.name, len(samples), unit="object", delay=1):
         seen = replace(sample, image=corrupt(sample.image, corruption, severity, seed))
         row = measure(model, seen, prompt=prompt, mask_choice=mask_choice, seed=seed, full=full)[0]
         del row["border"]
         rows.append({"id": sample.id, "group": sample.group, "label": sample.label, **row})
-    return pd.DataFrame(rows).assign(corruption=corruption, severity=severity * (corruption != "original"))
+    table = pd.DataFrame(rows).assign(corruption=corruption, severity=severity * (corruption != "original"))
+    return table.set_index("id").loc[data.ids].reset_index() if rows and isinstance(data, Dataset) else table

@@ -1,0 +1,1 @@
+"""Web pages that need no server and load nothing from outside."""
