@@ -1,0 +1,115 @@
+"""What the loader sees, in words and as a contact sheet, before hours are spent measuring it."""
+
+from collections import Counter
+from os import PathLike
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from segaudit.datasets.dataset import Dataset
+from segaudit.datasets.sample import Sample
+from segaudit.errors import SegauditError
+
+SHEET_OBJECTS, SHEET_COLUMNS, TILE_PX = 24, 6, 320
+NAMES_SHOWN = 20
+OBJECT_COLOUR, IGNORED_COLOUR = (230, 159, 0), (86, 180, 233)
+
+
+def check(data: Dataset, out: str | PathLike[str]) -> str:
+    """Read every object, write a contact sheet to `out` (a picture, or a folder for one), and return a summary."""
+    path = Path(out) if Path(out).suffix and not Path(out).is_dir() else Path(out) / "contact-sheet.png"
+    contact_sheet(data.draw(SHEET_OBJECTS), path)
+    areas, shares, sizes, groups, labels = [], [], [], set(), Counter[str]()
+    with_ignored = with_spacing = framing = 0
+    with tqdm(desc="Measuring objects", total=len(data), leave=False, delay=2, disable=None) as bar:
+        for part in data.by_image():
+            for sample in part:
+                areas.append(np.count_nonzero(sample.mask))
+                shares.append(areas[-1] / sample.mask.size)
+                groups.add(sample.group)
+                labels.update([sample.label] if sample.label else [])
+                with_ignored += bool(sample.ignore.any())
+                with_spacing += sample.spacing is not None
+                framing += bool(sample.mask[[0, 0, -1, -1], [0, -1, 0, -1]].all())
+                bar.update()
+            sizes.append(sample.mask.shape[::-1])
+    smallest, largest = (" x ".join(map(str, pick(sizes, key=np.prod))) for pick in (min, max))
+    lines = [
+        f"{data.name}: {_count(len(areas), 'object')} in {_count(len(sizes), 'image')} and "
+        f"{_count(len(groups), 'group')}; {len(data.skipped):,} skipped",
+        f"Layout: {data.layout}",
+        *([f"Credit: {data.credit}"] if data.credit else []),
+        f"Image size: {smallest}" + (f" to {largest}" if largest != smallest else ""),
+        f"Object area: {min(areas):,} to {max(areas):,} pixels; the median is {np.median(shares):.1%} of its image",
+        f"Objects with ignored pixels: {with_ignored:,}. With a pixel spacing: {with_spacing:,}",
+    ]
+    if labels:
+        common = ", ".join(f"{label} ({count:,})" for label, count in labels.most_common(10))
+        lines.append(f"Classes: {common}" + (f" and {len(labels) - 10} more" if len(labels) > 10 else ""))
+    if framing:
+        lines.append(
+            f"Objects that reach all four corners: {framing:,}. If masks are inverted, set `background`."
+        )
+    if len(groups) < 10:
+        lines.append("With under ten groups, the report gives no intervals or tests.")
+    reasons: dict[str, list[str]] = {}
+    for name, reason in data.skipped:
+        kind, _, detail = reason.partition(": ")
+        reasons.setdefault(kind, []).append(f"{name} ({detail})" if detail else name)
+    for reason, names in reasons.items():
+        lines.append(f"Skipped, {reason}: {len(names):,}")
+        lines += [f"  {name}" for name in names[:NAMES_SHOWN]]
+        lines += [f"  and {len(names) - NAMES_SHOWN:,} more"] if len(names) > NAMES_SHOWN else []
+    return "\n".join([*lines, f"Contact sheet: {path}"])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def contact_sheet(data: Dataset, path: Path) -> None:
+    import warnings
+
+    from matplotlib.figure import Figure
+
+    columns = min(SHEET_COLUMNS, len(data))
+    rows = -(-len(data) // columns)
+    figure = Figure(figsize=(max(6, 2.6 * columns), 2.6 * rows + 0.4), layout="constrained")
+    figure.suptitle(f"{data.name}: objects in orange, ignored pixels in blue", parse_math=False)
+    for position, sample in enumerate(data, 1):
+        axes = figure.add_subplot(rows, columns, position)
+        axes.imshow(_tile(sample))
+        name = sample.id if len(sample.id) <= 36 else f"…{sample.id[-35:]}"
+        axes.set_title(f"{name}\n{sample.label}" if sample.label else name, fontsize=8, parse_math=False)
+        axes.set_axis_off()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            figure.savefig(path, dpi=110)
+    except (OSError, ValueError) as error:
+        raise SegauditError(f"The contact sheet cannot be written to {path}: {error}.") from None
+
+
+def _tile(sample: Sample) -> np.ndarray:
+    """The image at thumbnail size, with its object tinted and outlined. A small object is shown close up."""
+    x1, y1, x2, y2 = sample.tight_box
+    margin = max(4 * max(x2 - x1, y2 - y1), 64)
+    view = np.s_[max(y1 - margin, 0) : y2 + margin, max(x1 - margin, 0) : x2 + margin]
+    height, width = sample.mask[view].shape
+    size = [max(1, round(side * TILE_PX / max(height, width))) for side in (width, height)]
+
+    def shrink(array: np.ndarray) -> np.ndarray:
+        return cv2.resize(
+            array[view].view(np.uint8) * np.uint8(255 if array.ndim == 2 else 1),
+            size,
+            interpolation=cv2.INTER_AREA,
+        )
+
+    tile, mask = shrink(sample.image), shrink(sample.mask) > 0
+    for region, colour in ((shrink(sample.ignore) > 127, IGNORED_COLOUR), (mask, OBJECT_COLOUR)):
+        tile[region] = 0.55 * tile[region] + 0.45 * np.array(colour)
+    tile[cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) > mask] = OBJECT_COLOUR
+    return tile
