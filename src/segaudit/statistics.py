@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from segaudit.metrics import CATASTROPHIC_IOU
+
 MIN_GROUPS = 10
 """With fewer groups there is no interval, correlation, test or verdict."""
 RESAMPLES = 2000
 FLIPS = 2**14
 ALPHA = 0.05
-CATASTROPHIC = 0.25
 BINS = 10
 _TIE = 1e-9
 _CELLS = 2**20  # the most weights held at once
@@ -89,11 +90,16 @@ def bootstrap(statistic: Statistic, groups: ArrayLike, seed: int = 0) -> Estimat
     return Estimate(value, float(low), float(high)) if high - low > _TIE else Estimate(value)
 
 
+def ratio(parts: ArrayLike, wholes: ArrayLike, groups: ArrayLike, seed: int = 0) -> Estimate:
+    """The sum of `parts` over the sum of `wholes`."""
+    codes, count = _codes(groups)
+    above, below = (np.bincount(codes, np.asarray(side, float)) for side in (parts, wholes))
+    return bootstrap(lambda w: np.where(w @ below, w @ above / (w @ below), np.nan), np.arange(count), seed)
+
+
 def mean(values: ArrayLike, groups: ArrayLike, seed: int = 0) -> Estimate:
     """The mean over objects."""
-    codes, count = _codes(groups)
-    sums, sizes = np.bincount(codes, np.asarray(values, float)), np.bincount(codes)
-    return bootstrap(lambda weights: weights @ sums / (weights @ sizes), np.arange(count), seed)
+    return ratio(values, np.ones(np.shape(values)), groups, seed)
 
 
 def sign_flip(differences: ArrayLike, groups: ArrayLike, seed: int = 0) -> float:
@@ -222,7 +228,7 @@ def across_users(boxes: pd.DataFrame, *by: str) -> pd.DataFrame:
     `iou` and `ciou_loss` are means over its boxes, `iou_sd` the sample deviation (NaN with one box),
     `iou_range` the best less the worst, and `catastrophic` the share of boxes with IoU under 0.25.
     """
-    objects = boxes.assign(failed=boxes.iou < CATASTROPHIC).groupby([*by, "id", "group"], observed=True)
+    objects = boxes.assign(failed=boxes.iou < CATASTROPHIC_IOU).groupby([*by, "id", "group"], observed=True)
     summary = objects.agg(
         iou=("iou", "mean"),
         iou_sd=("iou", "std"),

@@ -1,0 +1,32 @@
+# segaudit copies this file, _toc.yml and book/ to one folder, adds the executed notebooks, and builds that.
+title: segaudit
+author: the segaudit project
+exclude_patterns: [".*", "**/.*"]
+
+execute:
+  execute_notebooks: "off"
+  stderr_output: remove
+
+parse:
+  # No maths: MathJax would be loaded from the network.
+  myst_enable_extensions: [colon_fence, deflist]
+
+latex:
+  use_jupyterbook_latex: false
+
+bibtex_bibfiles: [references.bib]
+
+sphinx:
+  recursive_update: true
+  config:
+    myst_heading_anchors: 3
+    nb_code_prompt_show: Code
+    nb_code_prompt_hide: Hide code
+    bibtex_reference_style: author_year
+    bibtex_default_style: plain
+    html_copy_source: false
+    html_show_copyright: false
+    html_use_index: false
+    html_theme_options:
+      use_download_button: false
+      use_fullscreen_button: false

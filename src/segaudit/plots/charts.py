@@ -1,0 +1,145 @@
+"""One-panel charts. Each takes rows whose `model` is categorical: its code picks the colour.
+
+`settings` go to `Axes.set`. seaborn is imported where it is used, since that takes a second.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from segaudit.plots.style import COLOURS, DASHES, GUIDE, look, panel, styled
+from segaudit.realism import Realism
+
+UNIT = (-0.03, 1.03)
+_NAME = 40
+
+
+def _models(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
+    for name, part in rows.groupby("model", observed=True):
+        yield name, look(rows.model.cat.categories.get_loc(name)), part
+
+
+def _shorten(name: str) -> str:
+    return name if len(name) <= _NAME else f"{name[: _NAME // 2]}…{name[1 - _NAME // 2 :]}"
+
+
+def _with_legend(figure: Figure, entries: list[tuple[str, dict[str, Any]]]) -> Figure:
+    """Put a legend under the chart, which grows to hold it."""
+    names = [_shorten(name) for name, _ in entries]
+    columns = 2 if max(map(len, names)) <= _NAME // 2 else 1
+    figure.set_figheight(figure.get_figheight() + 0.2 * np.ceil(len(names) / columns))
+    handles = [Line2D([], [], **style) for _, style in entries]
+    legend = figure.legend(handles, ["x"] * len(names), loc="outside lower center", ncols=columns)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)  # set afterwards: a label that starts with an underscore would be left out
+    return figure
+
+
+def _model_entries(rows: pd.DataFrame, **style: Any) -> list[tuple[str, dict[str, Any]]]:
+    return [(name, own | style) for name, own, _ in _models(rows)]
+
+
+@styled
+def distribution(rows: pd.DataFrame, column: str, **settings: Any) -> Figure:
+    """For each model, the share of rows at or under each value of a column that runs from 0 to 1."""
+    import seaborn as sns
+
+    figure, axes = panel()
+    for _, style, part in _models(rows):
+        sns.ecdfplot(x=part[column].to_numpy(), ax=axes, markevery=0.2, **style)
+    axes.set(xlim=UNIT, ylim=UNIT, **settings)
+    return _with_legend(figure, _model_entries(rows))
+
+
+@styled
+def scatter(rows: pd.DataFrame, x: str, y: str, diagonal: bool = False, **settings: Any) -> Figure:
+    import seaborn as sns
+
+    figure, axes = panel()
+    dots = {
+        "s": np.clip(4000 / len(rows), 9, 30),
+        "alpha": 0.7,
+        "linewidth": 0,
+        "rasterized": len(rows) > 2000,
+    }
+    for _, style, part in _models(rows):
+        sns.scatterplot(x=part[x].to_numpy(), y=part[y].to_numpy(), ax=axes, **style, **dots)
+    if diagonal:
+        axes.plot([0, 1], [0, 1], **GUIDE)
+    axes.set(**settings)
+    if axes.get_xscale() == "log":
+        axes.set_xlim(rows[x].min() / 1.6, rows[x].max() * 1.6)
+        narrow = rows[x].max() < 30 * rows[x].min()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    return _with_legend(figure, _model_entries(rows, linestyle=""))
+
+
+@styled
+def curves(points: pd.DataFrame, diagonal: bool = False, **settings: Any) -> Figure:
+    """`value` against `x`, in a band from `low` to `high` if given. Each `kind`, if any, has its dashes."""
+    figure, axes = panel(**settings)
+    points = points if "kind" in points else points.assign(kind="")
+    dashes = dict(zip(points.kind.unique(), DASHES, strict=False))
+    for _, style, part in _models(points):
+        for kind, line in part.groupby("kind", sort=False):
+            spacing = 0.2 if len(line) > 12 else None
+            axes.plot(line.x, line.value, linestyle=dashes[kind], markevery=spacing, **style)
+            if "low" in line:
+                axes.fill_between(line.x, line.low, line.high, color=style["color"], alpha=0.15, linewidth=0)
+    if diagonal:
+        axes.plot([0, 1], [0, 1], **GUIDE)
+    kinds = [(kind, {"color": "#555555", "linestyle": dash}) for kind, dash in dashes.items() if kind]
+    return _with_legend(figure, _model_entries(points) + kinds)
+
+
+@styled
+def intervals(points: pd.DataFrame, zero: bool = False, **settings: Any) -> Figure:
+    """A row for each value of `x`, and in it each model's `value`, with a bar from `low` to `high`."""
+    names, models = list(points.x.unique()), list(_models(points))
+    figure, axes = panel(1 + len(names) * (0.16 + 0.1 * len(models)), **settings)
+    for place, (_, style, part) in enumerate(models):
+        ys = np.array([names.index(x) for x in part.x]) + 0.7 * ((place + 0.5) / len(models) - 0.5)
+        axes.hlines(ys, part.low, part.high, color=style["color"])
+        axes.plot(part.value, ys, linestyle="", **style)
+    if zero:
+        axes.axvline(0, **GUIDE)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.locator_params("x", nbins=4)
+    axes.grid(False, axis="y")
+    return _with_legend(figure, _model_entries(points))
+
+
+@styled
+def frontier(points: pd.DataFrame, **settings: Any) -> Figure:
+    """Each model's `value` with its interval against `x`, and a line through those that are `unbeaten`."""
+    figure, axes = panel(xlim=(0, 1.1 * points.x.max()), **settings)
+    best = points[points.unbeaten].sort_values("x")
+    axes.step(best.x, best.value, where="post", **GUIDE)
+    for _, style, part in _models(points):
+        axes.vlines(part.x, part.low, part.high, color=style["color"])
+        axes.plot(part.x, part.value, markersize=7, **style)
+    return _with_legend(figure, _model_entries(points, linestyle=""))
+
+
+@styled
+def losses(values: np.ndarray, gammas: Mapping[str, Realism]) -> Figure:
+    """A histogram of boxes' CIoU losses, under some Gamma densities."""
+    import seaborn as sns
+
+    figure, axes = panel()
+    end = max(0.8, values.max())
+    sns.histplot(x=values, stat="density", bins=24, binrange=(0, end), color="#bbbbbb", linewidth=0, ax=axes)
+    xs = np.linspace(end / 200, end, 200)
+    lines = [(name, {"color": COLOURS[-1], "linestyle": DASHES[at]}) for at, name in enumerate(gammas)]
+    for name, style in lines:
+        axes.plot(xs, gammas[name].pdf(xs), **style)
+    axes.set(xlabel="CIoU loss to the tight box", ylabel="Density")
+    return _with_legend(figure, lines)

@@ -1,0 +1,107 @@
+"""A heatmap over its photograph and as a grid of box sizes, and its steepest cliff."""
+
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+
+from segaudit.measurements.boxgrid import Heatmap
+from segaudit.metrics import decode_mask
+from segaudit.plots.pictures import GROUND, overlays
+from segaudit.plots.style import WIDTH, styled
+
+_MOST_PIXELS = 800
+
+
+def _cells(pixels: np.ndarray, centre: int, sizes: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along one axis: the cell whose box has an edge at each pixel, and whether the map has such a cell.
+
+    Two sizes share each edge. The even one shows before the centre and the odd one after, so none is hidden.
+    """
+    wanted = np.where(pixels <= centre, 2 * (centre - pixels), 2 * (pixels - centre) - 1)
+    cells = np.searchsorted((sizes[1:] + sizes[:-1]) / 2, wanted)
+    return cells, abs(sizes[cells] - wanted) <= step
+
+
+def corner_map(heatmap: Heatmap, stride: int = 1) -> np.ndarray:
+    """(H, W): the IoU of a box with a corner at every `stride`-th pixel; NaN where the map has none."""
+    (x, y), (height, width) = heatmap.centre, heatmap.size
+    rows, has_row = _cells(np.arange(0, height, stride), y, heatmap.heights, heatmap.step)
+    columns, has_column = _cells(np.arange(0, width, stride), x, heatmap.widths, heatmap.step)
+    return np.where(has_row[:, None] & has_column, heatmap.iou[np.ix_(rows, columns)], np.nan)
+
+
+@styled
+def draw_over_image(axes: Axes, heatmap: Heatmap, image: np.ndarray | None) -> None:
+    """Each box's IoU at its corners, over a grey copy of the photograph, with the tight box."""
+    (height, width), stride = heatmap.size, 1 + max(heatmap.size) // (2 * _MOST_PIXELS)
+    span, values = (-0.5, width - 0.5, height - 0.5, -0.5), corner_map(heatmap, stride)
+    if image is not None:
+        axes.imshow(image[::stride, ::stride].mean(2), "gray", vmin=0, vmax=255, extent=span)
+    alpha = 0.7 if image is not None and np.isfinite(values).mean() > 0.5 else 1.0
+    shown = axes.imshow(values, "viridis", vmin=0, vmax=1, extent=span, alpha=alpha, interpolation="nearest")
+    x1, y1, x2, y2 = heatmap.tight_box
+    axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color="white", linewidth=0.8))
+    reach = max(0.75 * max(heatmap.widths[-1], heatmap.heights[-1]), 24)
+    x, y = heatmap.centre
+    axes.set_xlim(max(x - reach, span[0]), min(x + reach, span[1]))
+    axes.set_ylim(min(y + reach, span[2]), max(y - reach, span[3]))
+    axes.set(xlabel="x (pixels)", ylabel="y (pixels)", facecolor=GROUND)
+    axes.grid(False)
+    plt.colorbar(shown, ax=axes, label="IoU")
+
+
+@styled
+def draw_grid(axes: Axes, heatmap: Heatmap, evaluated: bool = False) -> None:
+    """IoU by the box's width and height, or else which boxes were `evaluated`. A cross is the tight box."""
+    xs, ys = (np.r_[s[0] - 0.5, (s[1:] + s[:-1]) / 2, s[-1] + 0.5] for s in (heatmap.widths, heatmap.heights))
+    values = heatmap.evaluated.astype(float) if evaluated else heatmap.iou
+    colours = ListedColormap(["#dddddd", "#333333"]) if evaluated else "viridis"
+    shown = axes.pcolorfast(xs, ys, values, cmap=colours, vmin=0, vmax=1)
+    row, column = heatmap.tight_cell
+    axes.plot(heatmap.widths[column], heatmap.heights[row], "X", color="white", mec="black", markersize=9)
+    axes.set(xlabel="Box width (pixels)", ylabel="Box height (pixels)")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    axes.grid(False)
+    bar = plt.colorbar(shown, ax=axes, label=None if evaluated else "IoU")
+    if evaluated:
+        bar.set_ticks([0.25, 0.75], labels=["interpolated", "evaluated"], rotation=90, va="center")
+
+
+def cliff_pictures(
+    heatmap: Heatmap, image: np.ndarray | None, truth: np.ndarray | None = None
+) -> list[tuple[Image.Image, str]]:
+    """The masks on the two sides of the steepest cliff, each with a title. Empty if there is no cliff."""
+    if not heatmap.cliff_masks:
+        return []
+    cliff = heatmap.cliffs.iloc[0]
+    boxes, ious = (cliff.box_high, cliff.box_low), (cliff.iou_high, cliff.iou_low)
+    layers = [
+        (decode_mask(mask, heatmap.size), box) for mask, box in zip(heatmap.cliff_masks, boxes, strict=True)
+    ]
+    titles = [f"Box {tuple(box)}: IoU {iou:.3f}" for box, iou in zip(boxes, ious, strict=True)]
+    return list(zip(overlays(image, truth, layers), titles, strict=True))
+
+
+@styled
+def plot_heatmap(heatmap: Heatmap, image: np.ndarray | None = None) -> Figure:
+    """The map over the photograph, the grid, the boxes evaluated, and the steepest cliff as two masks."""
+    sides = cliff_pictures(heatmap, image)
+    layout = "aabbcc" + ";dddeee" * bool(sides)
+    figure, axes = plt.subplot_mosaic(layout, figsize=(3 * WIDTH, 7.4 if sides else 3.2))
+    draw_over_image(axes["a"], heatmap, image)
+    draw_grid(axes["b"], heatmap)
+    draw_grid(axes["c"], heatmap, evaluated=True)
+    axes["a"].set_title("IoU at each box's corners")
+    axes["b"].set_title(f"Cliffs: {len(heatmap.cliffs):,}")
+    axes["c"].set_title(f"Evaluated: {heatmap.evaluated.sum():,} of {heatmap.iou.size:,} boxes")
+    for key, (picture, title) in zip("de", sides, strict=False):
+        axes[key].imshow(picture)
+        axes[key].set_title(title)
+        axes[key].set_axis_off()
+    return figure

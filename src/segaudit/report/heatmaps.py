@@ -1,0 +1,94 @@
+"""Heatmaps: IoU for every box about the tight box's centre, and the cliffs between neighbours."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from segaudit.measurements.boxgrid import CLIFF, Heatmap
+from segaudit.pages.viewer import viewer_html
+from segaudit.plots import heatmaps as draw
+from segaudit.plots.style import panel
+from segaudit.report import blocks, show, words
+from segaudit.report.blocks import Block, Record
+from segaudit.report.results import Results, split
+from segaudit.report.words import cell, count
+
+
+def _step(row: pd.Series) -> str:
+    return "one pixel" if row.step == 1 else f"{row.step} pixels"
+
+
+def finding(results: Results) -> show.Finding:
+    def say(rows: pd.DataFrame) -> Iterator[str]:
+        for model, part in split(rows, "model"):
+            row, boxes = part.loc[part.steepest_drop.idxmax()], count(part.evaluations.sum(), "box", "boxes")
+            if not row.cliffs:
+                yield show.Lead(
+                    f"For {model}, no step of {_step(row)} changes IoU by over {CLIFF} in {boxes}."
+                )
+                continue
+            cliff = Heatmap.from_row(row).cliffs.iloc[0]
+            yield show.Lead(
+                f"For {model}, changing a box's width or height by {_step(row)} can take IoU from "
+                f"{cliff.iou_high:.2f} to {cliff.iou_low:.2f}. The {boxes} evaluated hold "
+                f"{count(part.cliffs.sum(), 'cliff')}."
+            )
+
+    return show.finding(results.table("heatmap"), say, show.without_boxes(results))
+
+
+def overview(maps: pd.DataFrame) -> Block:
+    def records(rows: pd.DataFrame) -> Iterator[Record]:
+        for _, row in rows.iterrows():
+            yield {
+                "Model": f"{row.model}\n{row.mask_choice} mask",
+                "Object": row.id,
+                "Boxes evaluated": blocks.Number(f"{row.evaluations:,}\nof {row.cells:,}"),
+                "IoU-Tight": cell(row.iou_tight),
+                "Cliffs": cell(row.cliffs, ",.0f"),
+                "Steepest drop": cell(row.steepest_drop),
+            }
+
+    return show.table(maps, records, "A row for each map.")
+
+
+def _one_map(results: Results, row: pd.Series) -> Block:
+    heatmap, (image, truth) = Heatmap.from_row(row), results.pixels(row)
+    figure, axes = panel()
+    draw.draw_over_image(axes, heatmap, image)
+    panels = [blocks.panel(figure, "IoU at each box's corners", "A map of IoU in the image's frame.", False)]
+    figure, axes = panel()
+    draw.draw_grid(axes, heatmap)
+    panels.append(blocks.panel(figure, "IoU by size; the cross is the tight box", "A map of IoU.", False))
+    for picture, title in draw.cliff_pictures(heatmap, image, truth):
+        panels.append(blocks.panel(picture, title, "The mask on one side of the steepest cliff."))
+    if row.evaluations < row.cells:
+        figure, axes = panel()
+        draw.draw_grid(axes, heatmap, evaluated=True)
+        title = f"{row.evaluations:,} of {words.count(row.cells, 'box', 'boxes')} were evaluated"
+        panels.append(blocks.panel(figure, title, "A map of the boxes evaluated.", False))
+    caption = (
+        f"The steepest cliff's two masks. {results.picture_note(row)}" if row.cliffs else "It has no cliff."
+    )
+    absent = " No photograph is shown." * (image is None and not row.cliffs)
+    title = blocks.text(f"{row.model} on {row.id} ({row.dataset})", "strong")
+    return title + blocks.grid(panels, f"The map, in steps of {_step(row)}. {caption}{absent}")
+
+
+def maps(results: Results) -> Block:
+    return show.pictures(
+        results.table("heatmap"),
+        lambda rows: blocks.join(_one_map(results, row) for _, row in rows.iterrows()),
+    )
+
+
+def viewers(results: Results) -> Block:
+    def viewer(row: pd.Series) -> Block:
+        html = viewer_html(Heatmap.from_row(row), results.pixels(row)[0])
+        return (blocks.text(f"{row.model} on {row.id} ({row.dataset})", "strong") + Block(html)).inside(
+            "figure"
+        )
+
+    return show.pictures(
+        results.table("heatmap"), lambda rows: blocks.join(viewer(row) for _, row in rows.iterrows())
+    )

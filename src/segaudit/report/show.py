@@ -1,0 +1,154 @@
+"""Findings, tables and figures, made one dataset at a time: datasets are never pooled."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+
+import pandas as pd
+
+from segaudit import statistics
+from segaudit.plots import charts
+from segaudit.report import blocks, words
+from segaudit.report.blocks import Block, Number, Record
+from segaudit.report.results import Results, split
+
+NOT_MEASURED = "Not measured in this study."
+_MOST_OPEN = 2
+_KEYS = {"label": "Class", "hd95_unit": "HD95 unit"}
+
+
+class Lead(str):
+    """A sentence of a finding that the front page and the terminal repeat."""
+
+
+@dataclass(frozen=True, repr=False)
+class Finding:
+    """A chapter's answer: sentences under each dataset's heading, then notes."""
+
+    sentences: dict[str, list[str]]
+    notes: list[str]
+
+    def leads(self) -> "Finding":
+        kept = {
+            title: [one for one in said if isinstance(one, Lead)] for title, said in self.sentences.items()
+        }
+        return Finding({title: said for title, said in kept.items() if said}, self.notes)
+
+    def block(self) -> Block:
+        parts = [
+            blocks.text(title, "strong") + blocks.join(blocks.text(one, "li") for one in said).inside("ul")
+            for title, said in self.sentences.items()
+        ]
+        if len(parts) > _MOST_OPEN:
+            parts[1:] = [blocks.fold(words.count(len(parts) - 1, "more dataset"), blocks.join(parts[1:]))]
+        return (blocks.join(parts) + blocks.join(map(blocks.text, self.notes))).inside(
+            "div", 'class="finding"'
+        )
+
+    def _repr_html_(self) -> str:
+        return self.block()._repr_html_()
+
+    def __repr__(self) -> str:
+        return self.block().text
+
+
+def heading(rows: pd.DataFrame) -> str:
+    return f"{rows.dataset.iloc[0]}: {words.size(rows)}"
+
+
+def finding(
+    rows: pd.DataFrame, say: Callable[[pd.DataFrame], Iterable[str]], notes: Sequence[str] = ()
+) -> Finding:
+    """What `say` finds in each dataset, with the reason wherever no interval can be given."""
+    found = {heading(part): [*say(part), *words.cautions(part)] for _, part in split(rows, "dataset")}
+    return Finding(found, list(notes) or ([] if found else [NOT_MEASURED]))
+
+
+def without_boxes(results: Results) -> list[str]:
+    models = results.study.models
+    return [
+        f"{one.name} takes no boxes, so it has no results here." for one in models if "box" not in one.prompts
+    ]
+
+
+def table(
+    rows: pd.DataFrame,
+    records: Callable[[pd.DataFrame], Iterable[Record]],
+    caption: str,
+    empty: str = NOT_MEASURED,
+) -> Block:
+    sections = {heading(part): list(records(part)) for _, part in split(rows, "dataset")}
+    return blocks.table(sections, caption) or blocks.note(empty)
+
+
+def figure(
+    rows: pd.DataFrame,
+    panels: Callable[[pd.DataFrame], Iterable[Block]],
+    caption: str,
+    empty: str = NOT_MEASURED,
+) -> Block:
+    drawn = [one for _, part in split(rows, "dataset") for one in panels(part)]
+    return blocks.grid(drawn, caption) or blocks.note(empty)
+
+
+def pictures(rows: pd.DataFrame, draw: Callable[[pd.DataFrame], Block]) -> Block:
+    """Pictures take room, so those of every dataset but the first are folded."""
+    parts = [part for _, part in split(rows, "dataset")]
+    folded = (blocks.fold(heading(part), draw(part)) if at else draw(part) for at, part in enumerate(parts))
+    return blocks.join(folded) or blocks.note(NOT_MEASURED)
+
+
+def means(rows: pd.DataFrame, columns: Sequence[str], caption: str, by: Sequence[str] = ()) -> Block:
+    """Each model's means with their intervals, for each value of the columns `by`."""
+
+    def records(part: pd.DataFrame) -> Iterable[Record]:
+        keys = ["model", *by, *(["prompt"] if "prompt" in part and part.prompt.nunique() > 1 else [])]
+        for values, some in part.groupby(keys, observed=True):
+            record = {
+                _KEYS.get(key, key.replace("_", " ").capitalize()): v
+                for key, v in zip(keys, values, strict=True)
+            }
+            if some.id.nunique() != part.id.nunique():
+                record["Objects"] = Number(f"{some.id.nunique():,}")
+            for column in columns:
+                title, form = words.MEASURES[column]
+                record[title] = words.cell(statistics.mean(some[column], some.group), form)
+            yield record
+
+    return table(rows, records, caption)
+
+
+def by_class(rows: pd.DataFrame, columns: Sequence[str], by: Sequence[str] = ()) -> Block:
+    """The same table for each class, folded, where objects have labels."""
+    if rows.empty or rows.label.isna().all():
+        return blocks.note("These objects have no class labels, so there is no table by class.")
+    labelled = rows[rows.dataset.isin(rows.dataset[rows.label.notna()])].fillna({"label": "(none)"})
+    caption = f"Means by class. A class in fewer than {statistics.MIN_GROUPS} groups has no interval."
+    return blocks.fold("By class", means(labelled, columns, caption, ["label", *by]))
+
+
+def points(rows: pd.DataFrame, column: str, x: str) -> pd.DataFrame:
+    """Each model's mean of `column` at each value of `x`, as the charts take it."""
+    found = [
+        {"model": model, "x": value, **asdict(statistics.mean(part[column], part.group))}
+        for (model, value), part in rows.groupby(["model", x], observed=True)
+    ]
+    return pd.DataFrame(found).astype({"model": rows.model.dtype})
+
+
+def distribution(rows: pd.DataFrame, column: str, caption: str, unit: str = "objects") -> Block:
+    def panels(part: pd.DataFrame) -> Iterable[Block]:
+        title = words.MEASURES[column].title
+        chart = charts.distribution(part, column, xlabel=title, ylabel=f"Share of {unit} at or below")
+        yield blocks.panel(chart, heading(part), f"The cumulative distribution of {title}, a line a model.")
+
+    return figure(rows, panels, caption)
+
+
+def test(comparison: statistics.Comparison, title: str = "Change in IoU") -> dict[str, object]:
+    """The cells that every paired table ends with."""
+    return {
+        title: words.cell(comparison.difference, words.CHANGE),
+        "Wins, losses, ties": Number(f"{comparison.wins}, {comparison.losses}, {comparison.ties}"),
+        "p (Holm)": words.p_value(comparison.p),
+        "Verdict": words.verdict(comparison),
+    }
