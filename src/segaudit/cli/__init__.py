@@ -1,0 +1,280 @@
+"""The `segaudit` command. Each command imports what it needs, so that --help is instant."""
+
+import logging
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option, echo
+
+from segaudit.cli.options import FAILED, Device, Limit, Seed, app, command, data_options, study_options
+from segaudit.errors import SegauditError, require_known
+
+if TYPE_CHECKING:
+    from segaudit.study import Study
+
+_FAILURES_SHOWN = 5
+_PICTURES = (".png", ".jpg", ".pdf", ".svg")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        echo(f"segaudit {version('segaudit')}")
+        raise Exit
+
+
+@app.callback()
+def _start(
+    _: Annotated[
+        bool, Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    logging.basicConfig(format="%(message)s")
+
+
+def _list_losses(study: "Study") -> None:
+    failures = study.failures().drop_duplicates(["model", "dataset", "id"])
+    for row in failures.head(_FAILURES_SHOWN).itertuples():
+        echo(f"Failed: {row.model} on {row.id!r} of {row.dataset}. {row.reason}", err=True)
+    if objects := len(failures.drop_duplicates(["dataset", "id"])):
+        echo(f"Objects left out for every model: {objects}. The next run tries them again.", err=True)
+    if skipped := len(study.skipped()):
+        echo(f"Files or objects skipped in loading: {skipped}. `segaudit check` says why.", err=True)
+
+
+def _dry_run(study: "Study") -> None:
+    from tqdm import tqdm
+
+    counts, seconds = study.remaining()
+    echo(counts.to_string(index=False))
+    if counts.left.any():
+        echo(f"{counts.left.sum()} measurements left: about {tqdm.format_interval(seconds)} in one process.")
+    else:
+        echo("All is stored: nothing is left to measure.")
+
+
+@command(study_options, data_options)
+def run(
+    study: Annotated[str | None, Argument(help="A study file, or sample, stt-b or breps.")] = None,
+    out: Annotated[Path | None, Option(help="The study's folder. Default: out/<study>.")] = None,
+    table: Annotated[list[str] | None, Option(help="Measure only this table. Repeatable.")] = None,
+    prompt: Annotated[str | None, Option(help="The primary results' prompt. Default: deepest.")] = None,
+    boxes: Annotated[Path | None, Option(help="Boxes that people drew on this data.")] = None,
+    private: Annotated[
+        bool | None, Option("--private", help="No photographs or file names in the book.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what is stored and left, and how long it needs.")
+    ] = False,
+    no_book: Annotated[bool, Option("--no-book", help="Measure and write summary.json only.")] = False,
+    **options: Any,
+) -> None:
+    """Measure what is missing, and build the book. With no arguments: the embedded sample."""
+    from segaudit.study import Study
+
+    given = {"tables": table, "prompt": prompt, "boxes": boxes, "private": private, **options}
+    if not study and options.get("data", ["sample"]) == ["sample"]:
+        study = "sample"
+    opened = Study.open(study, out=out, **given)
+    if dry_run:
+        return _dry_run(opened)
+    if not no_book:
+        from segaudit import report
+
+        report.check_destination(opened.out)
+    last = [opened.out / "summary.json"]
+
+    def publish(finished: Study) -> None:
+        _list_losses(finished)
+        if not no_book:
+            echo("\n".join(report.findings(finished)))
+            last.append(report.build(finished))
+
+    gates = opened.run(publish).gates()
+    for gate in gates.itertuples():
+        verdict = "passed" if gate.passed else "FAILED"
+        echo(
+            f"Gate {verdict}: {gate.model} on {gate.dataset}, {gate.gate}: {gate.value:.4f} ({gate.detail})."
+        )
+    echo(last[-1])
+    if not gates.passed.all():
+        raise Exit(FAILED)
+
+
+@command()
+def book(
+    folder: Annotated[Path, Argument(help="A finished study's folder.")],
+    out: Annotated[Path | None, Option(help="Build it here, and leave that folder as it is.")] = None,
+) -> None:
+    """Build the book of a finished study, with no data or weights."""
+    from segaudit import report
+    from segaudit.study import Study
+
+    study = Study.open(out=folder)
+    report.check_destination(out or folder)
+    echo(report.build(study.copy_to(out) if out else study))
+
+
+def _measure(table: str, out: Path, options: dict[str, Any], **section: Any) -> None:
+    """One table as a file. Until that is written, the rows are kept beside it, to resume from."""
+    import shutil
+
+    from segaudit.cli.files import flat, write_pictures
+    from segaudit.export import write_csv
+    from segaudit.study import Study
+
+    require_known("kind of file for --out:", out.suffix.lower(), (".csv", *_PICTURES * (table != "primary")))
+    if missing := [flag for flag, name in (("--model", "models"), ("--data", "data")) if name not in options]:
+        raise SegauditError(f"Give {' and '.join(missing)}.")
+    if out.is_dir():
+        raise SegauditError(f"{out} is a folder, and --out names a file.")
+    drawn = out.suffix.lower() != ".csv"
+    size = section.pop("ids") or options.get("limit") or (1 if drawn or table == "heatmap" else "all")
+    partial = out.with_name(f"{out.name}.partial")
+    if partial.exists() and not (partial / "results").is_dir():
+        raise SegauditError(f"{partial} is in the way. Move it, or choose another --out.")
+    settings = {table: section} if section else {}
+    study = Study.open(out=partial, tables=[table], objects={table: size}, **settings, **options)
+    finished = study.compute()
+    _list_losses(finished)
+    if (rows := finished.table(table)).empty:
+        raise SegauditError("Nothing could be measured.")
+    written = write_pictures(study, table, rows, out) if drawn else [write_csv(flat(table, rows), out)]
+    if finished.failures().empty:
+        shutil.rmtree(partial)
+    echo("\n".join(map(str, written)))
+
+
+_Ids = Annotated[list[str] | None, Option("--id", help="Only this object. Repeatable.")]
+_CsvOrPicture = Annotated[Path, Option(help="A .csv file, or a picture: .png, .jpg, .pdf or .svg.")]
+
+
+@command(study_options, data_options)
+def evaluate(
+    out: Annotated[Path, Option(help="The .csv file to write.")],
+    prompt: Annotated[str | None, Option(help="deepest, centroid, random, near_boundary or box.")] = None,
+    ids: _Ids = None,
+    **options: Any,
+) -> None:
+    """Every metric for each object, from one prompt."""
+    _measure("primary", out, options | {"prompt": prompt}, ids=ids)
+
+
+@command(study_options, data_options)
+def heatmap(
+    out: _CsvOrPicture,
+    method: Annotated[str, Option(help="adaptive or exhaustive.")] = "adaptive",
+    cells: Annotated[
+        str | None, Option(help="Boxes a side, around the tight box, or all. Default: 49.")
+    ] = None,
+    step: Annotated[int, Option(help="Pixels between neighbouring boxes.", min=1)] = 1,
+    ids: _Ids = None,
+    **options: Any,
+) -> None:
+    """The IoU of boxes of every size around an object. One object, unless --limit or --id."""
+    _measure("heatmap", out, options, ids=ids, method=method, window=cells, step=step)
+
+
+@command(study_options, data_options)
+def attack(
+    out: _CsvOrPicture,
+    method: Annotated[str, Option(help="bounded or paper.")] = "bounded",
+    budget: Annotated[
+        list[float] | None,
+        Option(help="Boxes are as good as this share of people's. Repeatable. Default: 0.5."),
+    ] = None,
+    enclosing: Annotated[bool, Option("--enclosing", help="Boxes must contain the tight box.")] = False,
+    evaluations: Annotated[int | None, Option(help="Boxes tried for each budget.")] = None,
+    ids: _Ids = None,
+    **options: Any,
+) -> None:
+    """The worst and the best box for each object. A picture is of one object, unless --limit or --id."""
+    if method == "paper" and (budget or enclosing or evaluations):
+        raise SegauditError("--budget, --enclosing and --evaluations belong to --method bounded.")
+    budgets = {"budgets": [], "enclosing": [], "enclosing" if enclosing else "budgets": budget or [0.5]}
+    _measure("attack", out, options, ids=ids, methods=method, evaluations=evaluations, **budgets)
+
+
+@command(data_options)
+def check(
+    data: Annotated[str, Argument(help="sample, a catalogue name, a folder or a COCO file.")],
+    out: Annotated[Path, Option(help="The contact sheet, or a folder for it.")] = Path(
+        "out/contact-sheet.png"
+    ),
+    limit: Limit = None,
+    seed: Seed = 42,
+    **options: Any,
+) -> None:
+    """What the loader sees: counts, skipped files and why, and a contact sheet."""
+    from segaudit.datasets import check, load_dataset
+
+    echo(check.check(load_dataset(data, limit=limit, seed=seed or 0, **options), out))
+
+
+@command()
+def models() -> None:
+    """The catalogue: prompts, licence, source of weights, and how far each model was verified."""
+    from segaudit.models.catalogue import catalogue_table
+
+    rows = catalogue_table()
+    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+    for row in ({name: name for name in widths}, *rows):
+        echo("  ".join(row[name].ljust(width) for name, width in widths.items()).rstrip())
+
+
+@command(data_options)
+def collect(
+    data: Annotated[str, Option(help="sample, a catalogue name, a folder or a COCO file.")] = "sample",
+    out: Annotated[Path, Option(help="A folder, or one .html file that holds the pictures.")] = Path(
+        "out/collect"
+    ),
+    per_person: Annotated[int | None, Option(help="Stop each person after this many boxes.", min=1)] = None,
+    limit: Limit = None,
+    seed: Seed = 42,
+    **options: Any,
+) -> None:
+    """Write a page on which people draw boxes, and save them as CSV."""
+    from segaudit.datasets import load_dataset
+    from segaudit.pages.collect import write_page
+
+    echo(write_page(load_dataset(data, limit=limit, seed=seed or 0, **options), out, per_person=per_person))
+
+
+@command()
+def verify(
+    folder: Annotated[Path | None, Argument(help="A finished study. Default: the published one.")] = None,
+    rows: Annotated[int, Option("--rows", "--limit", help="How many measurements to repeat.", min=1)] = 10,
+    table: Annotated[list[str] | None, Option(help="Only from this table. Repeatable.")] = None,
+    model: Annotated[list[str] | None, Option(help="Only of this model. Repeatable.")] = None,
+    tolerance: Annotated[float, Option(help="The largest difference that passes.", min=0)] = 0.005,
+    seed: Annotated[int | None, Option(help="Seeds the choice. Default: a new one each time.", min=0)] = None,
+    device: Device = None,
+) -> None:
+    """Recompute a random part of stored results, and report the differences."""
+    import secrets
+
+    from segaudit.bundle import ROOT
+    from segaudit.study.verify import verify
+
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    found = verify(
+        folder or ROOT / "data/report", rows, seed=seed, tables=table or (), models=model or (), device=device
+    )
+    echo(found.to_string(index=False, float_format="{:.5f}".format))
+    agree = found.difference <= tolerance
+    echo(f"{agree.sum()} of {len(found)} measurements agree within {tolerance:g} (--seed {seed}).")
+    if not agree.all():
+        raise Exit(FAILED)
+
+
+@command()
+def lessons(out: Annotated[Path, Option(help="The folder to write them to.")] = Path("lessons")) -> None:
+    """Write the lessons as notebooks without their solutions, to hand to a class."""
+    from segaudit.report.lessons import write_lessons
+
+    write_lessons(out)
+    echo(out.resolve())
+
+
+def main() -> None:
+    app(prog_name="segaudit")

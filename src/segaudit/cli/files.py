@@ -1,0 +1,66 @@
+"""A table as the file that `evaluate`, `heatmap` or `attack` writes."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from segaudit.datasets.sample import Sample
+from segaudit.measurements.boxgrid import Heatmap
+from segaudit.metrics import decode_mask
+from segaudit.plots.pictures import overlays
+from segaudit.store import writing
+from segaudit.study import Study
+
+
+def _cells(row: pd.Series) -> pd.DataFrame:
+    found = Heatmap.from_row(row)
+    cells = pd.DataFrame(found.boxes.reshape(-1, 4), columns=["x1", "y1", "x2", "y2"])
+    names = row[["model", "dataset", "id", "mask_choice"]]
+    return pd.DataFrame({**names, **cells, "iou": found.iou.ravel(), "evaluated": found.evaluated.ravel()})
+
+
+def flat(table: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each object, attack or heatmap cell, without the stored masks."""
+    if table == "heatmap":
+        return pd.concat(_cells(row) for _, row in rows.iterrows())
+    if table == "primary":
+        rows = rows[rows.chosen & (rows.border == "ignored")].drop(columns=["chosen", "border"])
+    return rows.drop(columns=["rank", *(name for name in rows if name.startswith("prediction"))])
+
+
+def _attack_figure(row: pd.Series, sample: Sample) -> Figure:
+    ends = {"min": "Worst box", "tight": "Tight box", "max": "Best box"}
+    layers = [
+        (decode_mask(row[f"prediction_{end}"], sample.mask.shape), np.array(row[f"box_{end}"]))
+        for end in ends
+    ]
+    figure = Figure((10, 3.8), dpi=150, layout="constrained")
+    for axes, picture, end in zip(
+        figure.subplots(1, 3), overlays(sample.image, sample.mask, layers), ends, strict=True
+    ):
+        axes.imshow(picture)
+        axes.set_title(f"{ends[end]}: IoU {row[f'iou_{end}']:.3f}")
+        axes.set_axis_off()
+    return figure
+
+
+def write_pictures(study: Study, table: str, rows: pd.DataFrame, out: Path) -> list[Path]:
+    """A picture for each row. Several are numbered, and each says what it shows."""
+    paths = [out.with_stem(f"{out.stem}-{n + 1}") for n in range(len(rows))] if len(rows) > 1 else [out]
+    for path, (_, row) in zip(paths, rows.iterrows(), strict=True):
+        sample = study.sample(row.dataset, row.id)
+        assert sample is not None
+        title = f"{row.model} on {row.id}"
+        if table == "heatmap":
+            found = Heatmap.from_row(row)
+            found.image = sample.image
+            figure = found.plot()
+        else:
+            figure = _attack_figure(row, sample)
+            title += ", the paper's attack" if row.method == "paper" else f", budget {row.budget:g}"
+        figure.suptitle(title, parse_math=False)
+        with writing(path):
+            figure.savefig(path)
+    return paths

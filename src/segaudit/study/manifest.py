@@ -1,0 +1,87 @@
+"""The record of a finished study: which keys make up its tables, and all else that its report says."""
+
+import json
+import os
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import TypeAdapter
+
+from segaudit.errors import SegauditError
+from segaudit.realism import Realism
+from segaudit.store import FORMAT, Store, require_format, write_whole
+from segaudit.study.settings import Settings
+from segaudit.study.tasks import ModelRecord
+
+NAME = "manifest.parquet"
+
+
+@dataclass(frozen=True)
+class DataRecord:
+    name: str
+    source: str
+    credit: str
+    objects: int
+    """How many of its objects the study measures."""
+    border: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    settings: Settings
+    store: Store
+    models: list[ModelRecord]
+    datasets: list[DataRecord]
+    realism: Realism
+    skipped: list[tuple[str, str, str]]
+    failures: dict[str, str]
+    """The reason that each failed key has no rows."""
+    tasks: pd.DataFrame
+
+    def plan(self, table: str) -> pd.DataFrame:
+        return self.tasks[self.tasks.table == table]
+
+    def write(self, out: Path) -> None:
+        store = self.store.root
+        header = {
+            "format": FORMAT,
+            "settings": self.settings.model_dump(mode="json", exclude={"out", "store"}),
+            "store": Path(os.path.relpath(store, out) if store.anchor == out.anchor else store).as_posix(),
+            "models": [asdict(model) for model in self.models],
+            "datasets": [asdict(data) for data in self.datasets],
+            "realism": astuple(self.realism),
+            "skipped": self.skipped,
+            "failures": self.failures,
+        }
+        table = pa.Table.from_pandas(self.tasks, preserve_index=False)
+        sink = pa.BufferOutputStream()
+        table = table.replace_schema_metadata({"segaudit": json.dumps(header)})
+        pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+        write_whole(out / NAME, sink.getvalue().to_pybytes())
+
+    @classmethod
+    def read(cls, out: Path) -> Self:
+        if not (out / NAME).is_file():
+            raise SegauditError(f"No finished study in {out}: it has no {NAME}. `segaudit run` writes one.")
+        try:
+            table = pq.ParquetFile(out / NAME, page_checksum_verification=True).read()
+            header = json.loads(table.schema.metadata[b"segaudit"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise SegauditError(
+                f"{out / NAME} is damaged. Run the study again; its rows are kept."
+            ) from error
+        require_format(header["format"], out / NAME)
+        return cls(
+            Settings.model_validate(header["settings"]),
+            Store((out / header["store"]).resolve()),
+            TypeAdapter(list[ModelRecord]).validate_python(header["models"]),
+            [DataRecord(**data) for data in header["datasets"]],
+            Realism(*header["realism"]),
+            header["skipped"],
+            header["failures"],
+            table.to_pandas(),
+        )
