@@ -6,6 +6,7 @@ It runs on a stock network's own layers. `lowrank` holds the algebra that spares
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -97,12 +98,17 @@ class Decoder:
     ) -> tuple[Tensor, Tensor]:
         """Full-size logits (N, H, W) and scores (N,) for prompts in image pixels."""
         tokens, factors = self.transform(prepared, self.tokens(frame, prompts))
+        logits, scores = self.choose(tokens, choice, partial(self.masks, prepared, factors))
+        return frame.upscale(logits, 4 * prepared.grid), scores
+
+    def choose(self, tokens: Tensor, choice: str, draw: Function) -> tuple[Tensor, Tensor]:
+        """Each prompt's low-resolution logits and score. `draw` makes only the masks that may be chosen."""
         scores = self.score_head(tokens[:, 0])
         filters = torch.stack([net(tokens[:, 1 + i]) for i, net in enumerate(self.hypernetworks)], dim=1)
         best = scores[:, 1:].argmax(1, keepdim=True) + 1
         first = torch.zeros_like(best)
         chosen = best if choice == "best_score" else torch.cat([first, best], 1) if self.stability else first
-        masks = self.masks(prepared, factors, filters.take_along_dim(chosen[..., None], 1))
+        masks = draw(filters.take_along_dim(chosen[..., None], 1))
         logits, scores = masks[:, 0], scores.gather(1, chosen)
         score = scores[:, 0]
         if choice == "single" and self.stability:
@@ -111,7 +117,7 @@ class Decoder:
             unstable = inner / outer < threshold  # an empty mask gives NaN, and is stable
             logits = torch.where(unstable[:, None, None], masks[:, 1], logits)
             score = torch.where(unstable, scores[:, 1], score)
-        return frame.upscale(logits, 4 * prepared.grid), score
+        return logits, score
 
     def prepare(
         self, features: Tensor, positions: Tensor, frame: Frame, skips: Sequence[Tensor] = ()
@@ -122,8 +128,7 @@ class Decoder:
         """
         grid, heads = features.shape[-1], self.heads
         fixed, positions = (x[0].float().flatten(1).T for x in (features, positions))
-        basis = fixed.new_zeros(0, self.final.v.out_features // heads + 1, fixed.shape[1])
-        image = Shared(fixed, basis, fixed.new_zeros(fixed.shape[1]))
+        image = Shared(fixed, [], fixed.new_zeros(fixed.shape[1]))
 
         def read(attention: Attention) -> tuple[Keys, Values]:
             return Keys(image, attention.k, positions, heads), Values(image, attention.v, heads)
@@ -137,7 +142,7 @@ class Decoder:
         reads.append(read(self.final))
 
         first, _, second = self.upscaling
-        fixed, basis, shift = image.linear(_as_matrix(first).T, first.bias.repeat(4))
+        fixed, bases, shift = image.linear(_as_matrix(first).T, first.bias.repeat(4))
         shift, fine = shift.expand(grid**2, -1), second.bias.repeat(4).expand(grid**2, 1, -1)
         if skips:  # ordered as `masks` makes pixels: by token, then by quarter, then by quarter again
             twice, four_times = (skip[0].float() for skip in skips)
@@ -146,7 +151,7 @@ class Decoder:
             fine = fine + four_times.reshape(grid**2, 4, -1)
         rows, columns = (math.ceil(cells / 4) for cells in frame.visible(4 * grid))
         fixed, shift, fine = (_crop(x, 0, grid, rows, columns) for x in (fixed, shift, fine))
-        return Prepared(reads, writes, Shared(fixed, basis, shift), fine, grid, (rows, columns))
+        return Prepared(reads, writes, Shared(fixed, bases, shift), fine, grid, (rows, columns))
 
     def tokens(self, frame: Frame, prompts: Tensor) -> Tensor:
         """(N, T, C): the output tokens, then each prompt's."""
@@ -188,15 +193,18 @@ class Decoder:
         """Low-resolution logits (N, M, h, w) of the visible part, for M hypernetwork outputs (N, M, 32)."""
         _, norm, second = self.upscaling
         (count, masks, channels), (rows, columns) = filters.shape, prepared.visible
-        scale, coefficients = (_crop(x, 2, prepared.grid, rows, columns).mT for x in factors[:2])
-        basis, matrix = factors.rows(prepared.coarse.basis), _as_matrix(second)
         block = max(1, CPU_BLOCK // count) if filters.is_cpu else rows * columns
         shared = (x.split(block) for x in (prepared.coarse.fixed, prepared.coarse.shift, prepared.fine))
-        logits = []
-        for fixed, shift, fine, s, c in zip(
-            *shared, scale.split(block, 1), coefficients.split(block, 1), strict=True
-        ):
-            x = torch.addcmul(shift, s, fixed).baddbmm_(c, basis).unflatten(2, (4, -1))
+        own = (
+            _crop(x, 2, prepared.grid, rows, columns).mT.split(block, 1)
+            for x in (factors.scale, *factors.coefficients)
+        )
+        vectors, matrix, logits = factors.rows(prepared.coarse.bases), _as_matrix(second), []
+        for fixed, shift, fine, scale, *coefficients in zip(*shared, *own, strict=True):
+            x = torch.addcmul(shift, scale, fixed)
+            for term in zip(coefficients, vectors, strict=True):
+                x.baddbmm_(*term)
+            x = x.unflatten(2, (4, -1))
             x = F.gelu(F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps))
             x = F.gelu((x @ matrix).add_(fine))
             logits.append(filters @ x.view(count, -1, channels).mT)

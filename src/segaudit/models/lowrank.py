@@ -3,10 +3,10 @@
 Attention from P = 4,096 image tokens to T prompt tokens, with 8 heads, adds a term of rank 8 T to the image.
 A layer norm then scales each token and shifts each channel. So after any number of layers the tokens are
 
-    X = scale * fixed + coefficients.T @ (values @ basis) + shift
+    X = scale * fixed + shift + the sum, over layers, of coefficients.T @ (values @ basis)
 
-`fixed`, `basis` and `shift` depend on the image and the weights alone (`Shared`); the rest depends on the
-prompt (`Factors`). Every product with a weight matrix is taken once an image, on the shared part.
+`fixed`, `shift` and each `basis` depend on the image and the weights alone (`Shared`); the rest depends on
+the prompt (`Factors`). Every product with a weight matrix is taken once an image, on the shared part.
 """
 
 from typing import NamedTuple
@@ -17,18 +17,18 @@ from torch.nn import functional as F
 
 
 class Factors(NamedTuple):
-    """The prompts' part of the image tokens. J counts the heads of all the updates so far."""
+    """The prompts' part of the image tokens. The lists have an entry for each layer so far."""
 
     scale: Tensor
     """(N, 1, P)"""
-    coefficients: Tensor
-    """(N, J * T, P)"""
-    values: Tensor
-    """(N, J, T, head width + 1); the last column is 1, and carries biases."""
+    coefficients: list[Tensor]
+    """(N, heads * T, P)"""
+    values: list[Tensor]
+    """(N, heads, T, head width + 1); the last column is 1, and carries biases."""
 
-    def rows(self, basis: Tensor) -> Tensor:
-        """(N, J * T, C): the vectors that the coefficients weigh."""
-        return per_head(self.values, basis).flatten(1, 2)
+    def rows(self, bases: list[Tensor]) -> list[Tensor]:
+        """(N, heads * T, C): the vectors that the coefficients weigh."""
+        return [per_head(v, basis).flatten(1, 2) for v, basis in zip(self.values, bases, strict=True)]
 
 
 class Shared(NamedTuple):
@@ -36,19 +36,19 @@ class Shared(NamedTuple):
 
     fixed: Tensor
     """(P, C)"""
-    basis: Tensor
-    """(J, head width + 1, C)"""
+    bases: list[Tensor]
+    """(heads, head width + 1, C)"""
     shift: Tensor
     """(C,), or (P, C) once positions are added."""
 
     def linear(self, weight: Tensor, bias: Tensor, positions: Tensor | float = 0.0) -> "Shared":
         """The tokens, plus `positions`, through a linear layer."""
         shift = F.linear(self.shift + positions, weight, bias)
-        return Shared(self.fixed @ weight.T, self.basis @ weight.T, shift)
+        return Shared(self.fixed @ weight.T, [basis @ weight.T for basis in self.bases], shift)
 
 
 def per_head(x: Tensor, matrices: Tensor) -> Tensor:
-    """(N, J, T, A) @ (J, A, B), without a copy of the matrices for each prompt."""
+    """(N, heads, T, A) @ (heads, A, B), without a copy of the matrices for each prompt."""
     product = x.transpose(0, 1).flatten(1, 2) @ matrices
     return product.unflatten(1, (len(x), -1)).transpose(0, 1)
 
@@ -58,40 +58,51 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(-1, (heads, -1)).transpose(-2, -3)
 
 
+def _sum_of_products(left: list[Tensor], right: list[Tensor]) -> Tensor:
+    total = left[0] @ right[0]
+    for a, b in zip(left[1:], right[1:], strict=True):
+        total.baddbmm_(a, b)
+    return total
+
+
 class Keys:
     """The image tokens as keys (or queries), to be multiplied with the prompt's, head by head."""
 
     def __init__(self, tokens: Shared, layer: nn.Linear, positions: Tensor, heads: int) -> None:
-        fixed, self.basis, shift = tokens.linear(layer.weight, layer.bias, positions)
-        if not len(self.basis):  # before the first update nothing scales `fixed`
+        fixed, self.bases, shift = tokens.linear(layer.weight, layer.bias, positions)
+        if not self.bases:  # before the first layer nothing scales `fixed`
             shift = shift + fixed
         self.fixed, self.shift = (split_heads(x, heads).mT.contiguous() for x in (fixed, shift))
 
     def scores(self, queries: Tensor, factors: Factors | None) -> Tensor:
         """(N, heads, T, head width) -> scaled dot products (N, heads, T, P)."""
         queries = queries * queries.shape[-1] ** -0.5
-        scores = queries @ self.shift
-        if factors is not None:
-            scores.addcmul_(queries @ self.fixed, factors.scale[:, None])
-            mixed = queries @ split_heads(factors.rows(self.basis), len(self.fixed)).mT
-            scores = scores.flatten(1, 2).baddbmm_(mixed.flatten(1, 2), factors.coefficients).view_as(scores)
-        return scores
+        if factors is None:
+            return per_head(queries, self.shift)
+        heads = queries.shape[1]
+        mixed = [(queries @ split_heads(rows, heads).mT).flatten(1, 2) for rows in factors.rows(self.bases)]
+        scores = _sum_of_products(mixed, factors.coefficients).unflatten(1, (heads, -1))
+        scores += per_head(queries, self.shift)
+        return scores.addcmul_(per_head(queries, self.fixed), factors.scale[:, None])
 
 
 class Values:
     """The image tokens as values, to be averaged head by head."""
 
     def __init__(self, tokens: Shared, layer: nn.Linear, heads: int) -> None:
-        fixed, self.basis, shift = tokens.linear(layer.weight, layer.bias)
+        fixed, self.bases, shift = tokens.linear(layer.weight, layer.bias)
         self.fixed, self.shift = split_heads(fixed, heads).contiguous(), shift.view(heads, 1, -1)
 
     def average(self, weights: Tensor, factors: Factors | None) -> Tensor:
         """Weights (N, heads, T, P), which sum to 1 over P -> (N, heads, T, head width)."""
         if factors is None:
-            return weights @ self.fixed + self.shift
-        mixed = (weights.flatten(1, 2) @ factors.coefficients.mT).unflatten(1, weights.shape[1:3])
-        rows = split_heads(factors.rows(self.basis), len(self.fixed))
-        return (weights * factors.scale[:, None]) @ self.fixed + mixed @ rows + self.shift
+            return per_head(weights, self.fixed) + self.shift
+        heads = weights.shape[1]
+        total = per_head(weights * factors.scale[:, None], self.fixed) + self.shift
+        for coefficients, rows in zip(factors.coefficients, factors.rows(self.bases), strict=True):
+            mixed = (weights.flatten(1, 2) @ coefficients.mT).unflatten(1, (heads, -1))
+            total = total + mixed @ split_heads(rows, heads)
+        return total
 
 
 class Update:
@@ -101,24 +112,23 @@ class Update:
         # Each head's weights sum to 1, so a constant can ride on the heads as one more value.
         constant = ((tokens.shift + out.bias) / heads).expand(heads, 1, -1)
         added = torch.cat([out.weight.T.unflatten(0, (heads, -1)), constant], dim=1)
-        fixed, basis = (
-            x - x.mean(-1, keepdim=True) for x in (tokens.fixed, torch.cat([tokens.basis, added]))
-        )
-        self.basis, self.eps = basis, norm.eps
-        self.square, self.cross = fixed.square().sum(-1), 2 * basis @ fixed.T
-        self.result = Shared(fixed * norm.weight, basis * norm.weight, norm.bias)
+        fixed, *self.bases = (x - x.mean(-1, keepdim=True) for x in (tokens.fixed, *tokens.bases, added))
+        self.square, self.cross = fixed.square().sum(-1), [2 * basis @ fixed.T for basis in self.bases]
+        self.result = Shared(fixed * norm.weight, [basis * norm.weight for basis in self.bases], norm.bias)
+        self.eps = norm.eps
 
     def __call__(self, weights: Tensor, values: Tensor, factors: Factors | None) -> Factors:
         """Attention weights (N, heads, T, P), which sum to 1 over T, and values (N, heads, T, head width)."""
-        new = Factors(weights.new_ones(1, 1, 1), weights.flatten(1, 2), F.pad(values, (0, 1), value=1.0))
-        if factors is not None:
-            coefficients = torch.cat([factors.coefficients, new.coefficients], dim=1)
-            new = Factors(factors.scale, coefficients, torch.cat([factors.values, new.values], dim=1))
-        # A token's variance is |a + b|^2 = |a|^2 + 2 a.b + |b|^2, with a from `fixed` and b of low rank.
-        rows = new.rows(self.basis)
-        terms = ((new.values @ self.cross).flatten(1, 2) * new.scale).baddbmm_(
-            rows @ rows.mT, new.coefficients
+        scale, coefficients, earlier = factors or Factors(weights.new_ones(1, 1, 1), [], [])
+        new = Factors(
+            scale, [*coefficients, weights.flatten(1, 2)], [*earlier, F.pad(values, (0, 1), value=1)]
         )
-        square = (terms * new.coefficients).sum(1, keepdim=True) + new.scale.square() * self.square
-        scale = torch.rsqrt(square.clamp(min=0) / rows.shape[-1] + self.eps)
-        return Factors(new.scale * scale, new.coefficients * scale, new.values)
+        # A token's variance is the squared length of a sum: its terms' own, and twice each pair's product.
+        rows, square = new.rows(self.bases), scale.square() * self.square
+        for i, own in enumerate(rows):
+            grams = [2 * own @ other.mT for other in rows[:i]] + [own @ own.mT]
+            pairs = _sum_of_products(grams, new.coefficients[: i + 1]).view(weights.shape)
+            pairs.addcmul_(per_head(new.values[i], self.cross[i]), scale[:, None])
+            square = square + pairs.flatten(1, 2).mul_(new.coefficients[i]).sum(1, keepdim=True)
+        inverse = torch.rsqrt(square.clamp(min=0) / rows[0].shape[-1] + self.eps)
+        return Factors(scale * inverse, [c * inverse for c in new.coefficients], new.values)

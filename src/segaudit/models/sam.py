@@ -5,17 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from skimage.transform import resize
 from torch import Tensor
 from torch.nn import functional as F
 
-from segaudit.errors import require_known
 from segaudit.models import encoders
 from segaudit.models.base import Decoded, Embedding, Model
 from segaudit.models.decoder import Attention, Decoder, Layer
 from segaudit.models.frame import Frame, Size
-
-PREPROCESSINGS = ("sam", "medsam")
 
 
 class SamModel(Model):
@@ -23,11 +19,10 @@ class SamModel(Model):
 
     implementation = "segaudit's encoder and decoder on segment-anything's layers"
 
-    def __init__(self, network: Any, *, preprocessing: str = "sam", **settings: Any) -> None:
+    def __init__(self, network: Any, **settings: Any) -> None:
         super().__init__(**settings)
-        require_known("preprocessing", preprocessing, PREPROCESSINGS)
         self.network = network.to(self.device).eval().requires_grad_(False)
-        self.preprocessing, self.side = preprocessing, network.prompt_encoder.input_image_size[0]
+        self.side = network.prompt_encoder.input_image_size[0]
         prompts, masks = network.prompt_encoder, network.mask_decoder
         first, norm, _, second, _ = masks.output_upscaling
         self.decoder = Decoder(
@@ -46,16 +41,10 @@ class SamModel(Model):
         )
 
     def frame(self, size: Size) -> Frame:
-        return (Frame.stretched if self.preprocessing == "medsam" else Frame.padded)(size, self.side)
+        return Frame.padded(size, self.side)
 
     def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
         """The encoder's input, (1, 3, side, side)."""
-        if self.preprocessing == "medsam":
-            square = resize(image, frame.resized, order=3, preserve_range=True, anti_aliasing=True).astype(
-                np.uint8
-            )
-            scaled = (square - square.min()) / max(float(np.ptp(square)), 1e-8)
-            return torch.from_numpy(scaled).to(self.device, torch.float32).permute(2, 0, 1)[None]
         height, width = frame.resized
         resized = np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
         pixels = torch.from_numpy(resized).to(self.device).permute(2, 0, 1)[None]

@@ -61,16 +61,11 @@ class Sam2(Model):
         """The image embedding, then the features at twice and at four times its resolution."""
         encoder, masks = self.network.vision_encoder, self.network.mask_decoder
         stages = encoders.hiera(encoder.backbone, pixels, self._patch_positions)
-        levels: list[Tensor] = []
-        for convolution, (level, stage) in zip(
-            encoder.neck.convs, reversed(list(enumerate(stages))), strict=True
-        ):
-            lateral = convolution(stage[None].permute(0, 3, 1, 2))
-            if levels and level in encoder.neck.fpn_top_down_levels:
-                lateral = lateral + F.interpolate(levels[-1], scale_factor=2.0)
-            levels.append(lateral)
-        embedding = levels[-3] + self.network.no_memory_embedding.view(1, -1, 1, 1)
-        return embedding, masks.conv_s1(levels[-2]), masks.conv_s0(levels[-1])
+        finest, fine, main, coarse = (stage[None].permute(0, 3, 1, 2) for stage in stages)
+        laterals = encoder.neck.convs
+        embedding = laterals[1](main) + F.interpolate(laterals[0](coarse), scale_factor=2.0)
+        embedding = embedding + self.network.no_memory_embedding.view(1, -1, 1, 1)
+        return embedding, _chain(laterals[2], masks.conv_s1, fine), _chain(laterals[3], masks.conv_s0, finest)
 
     def _encode(self, image: np.ndarray, frame: Frame) -> Any:
         pixels = self._pixels(image, frame)
@@ -83,3 +78,10 @@ class Sam2(Model):
 
     def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
         return Decoded(*self.decoder(embedding.features, embedding.frame, prompts, mask_choice))
+
+
+def _chain(first: Any, second: Any, x: Tensor) -> Tensor:
+    """Two 1 x 1 convolutions as one, which skips the wide map between them."""
+    matrix = second.weight.flatten(1)
+    weight, bias = matrix @ first.weight.flatten(1), F.linear(first.bias, matrix, second.bias)
+    return F.conv2d(x, weight[..., None, None], bias)
