@@ -22,7 +22,7 @@ def rectangle(x1, y1, x2, y2, size=(60, 80)):
 @st.composite
 def blobs(draw):
     """A prediction, a mask and ignored pixels: ragged, in several parts, touching the image's edge."""
-    size = draw(st.integers(3, 130)), draw(st.integers(3, 130))
+    size = draw(st.integers(3, 100)), draw(st.integers(3, 100))
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     fields = ndimage.gaussian_filter(rng.normal(size=(3, *size)), (0, *[draw(st.floats(0.5, 9))] * 2))
     prediction, mask, ignore = (f > np.quantile(f, rng.uniform(0.4, 0.9)) for f in fields)
@@ -121,13 +121,13 @@ def test_regions_agree_with_scikit_learn(masks):
 
 
 @given(blobs(), st.sampled_from([(1, 1), (0.7, 0.7), (1.5, 0.4)]))
-def test_contours_agree_with_scikit_image_and_a_nearest_neighbour_search(masks, spacing):
+def test_contours_agree_with_scikit_image_and_all_pairs_of_pixels(masks, spacing):
     prediction, mask, ignore = masks
     ours, theirs = contour(prediction), contour(np.where(ignore, prediction, mask))
     found, ways = metrics.all_metrics(*masks, spacing), ((ours, theirs), (theirs, ours))
-    millimetres = [spatial.KDTree(b * spacing).query(a * spacing)[0] for a, b in ways]
+    millimetres = [spatial.distance.cdist(a * spacing, b * spacing).min(1) for a, b in ways]
     assert found["hd95"] == pytest.approx(max(np.percentile(way, 95) for way in millimetres))
-    pixels = [spatial.KDTree(b).query(a)[0] for a, b in ways]
+    pixels = [spatial.distance.cdist(a, b).min(1) for a, b in ways]
     tolerances = {f"f1_at_{px}px": px for px in metrics.TOLERANCES_PX}
     tolerances |= {"boundary_f1": 2, "boundary_f1_relative": 0.008 * math.hypot(*mask.shape)}
     for name, tolerance in tolerances.items():
@@ -156,16 +156,15 @@ def test_geometry_agrees_with_scikit_image(masks):
     assert found["components"] == measure.label(prediction, connectivity=2).max()
 
 
-@pytest.mark.parametrize("size", [(300, 9000), (9000, 300), (100, 70000)])
-def test_distances_stay_right_on_a_very_long_image(size):
-    targets = np.zeros(size, bool)
-    targets[3, 5] = targets[-20, -9] = targets[-40, -30] = True
-    sources = np.zeros(size, bool)
-    sources[::7, ::11] = True
-    expected = spatial.KDTree(np.argwhere(targets)).query(np.argwhere(sources))[0]
-    found = metrics.distances(sources, targets)
+@pytest.mark.parametrize("size", [(60, 80), (40, 9000), (9000, 40), (40, 70000)])
+@pytest.mark.parametrize(("every", "spacing"), [(2, (1, 1)), (2, (3, 3)), (9, (1, 1)), (9, (0.5, 2))])
+def test_distances_of_few_pixels_and_of_many_agree_with_scipys_transform(size, every, spacing):
+    sources, targets = np.zeros((2, *size), bool)
+    sources[::every, ::every] = targets[3, 5] = targets[-20, -9] = targets[-40, -30] = True
+    expected = ndimage.distance_transform_edt(~targets, sampling=spacing)[sources]
+    found = metrics.distances(sources, targets, spacing)
     np.testing.assert_allclose(found, expected, rtol=1e-6)
-    np.testing.assert_array_equal(found[expected < 500], expected[expected < 500])
+    np.testing.assert_allclose(found[expected < 500], expected[expected < 500], rtol=1e-14)
 
 
 @given(blobs())

@@ -38,6 +38,7 @@ def browser():
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         pytest.skip("no Chromium on PATH")
+    expect.set_options(timeout=30_000)  # reached only when a check fails, or on a very busy machine
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from pycocotools import mask as coco
-from scipy import ndimage
+from scipy.spatial import KDTree
 
 from segaudit.errors import SegauditError
 
@@ -37,7 +37,7 @@ class ContourDistances(NamedTuple):
 
     def f1(self, tolerance: float) -> float:
         """The harmonic mean of the shares of each contour that lie within `tolerance` of the other."""
-        precision, recall = (_ratio(np.count_nonzero(d <= tolerance), len(d)) for d in self[:2])
+        precision, recall = (_ratio(int((d <= tolerance).sum()), len(d)) for d in self[:2])
         return _ratio(2 * precision * recall, precision + recall)
 
     def hd95(self) -> float:
@@ -52,7 +52,7 @@ def overlap(prediction: np.ndarray, mask: np.ndarray, ignore: np.ndarray | None 
     _check(prediction, mask, ignore)
     if ignore is not None:
         prediction, mask = prediction & ~ignore, mask & ~ignore
-    both, predicted, true = (np.count_nonzero(part) for part in (prediction & mask, prediction, mask))
+    both, predicted, true = (int(np.count_nonzero(part)) for part in (prediction & mask, prediction, mask))
     return {
         "iou": _ratio(both, predicted + true - both),
         "dice": _ratio(2 * both, predicted + true),
@@ -95,8 +95,10 @@ def contour_distances(
 
 def distances(sources: np.ndarray, targets: np.ndarray, spacing: Spacing = (1, 1)) -> np.ndarray:
     """For each pixel of `sources`, in row order, the Euclidean distance to the nearest of `targets`."""
-    if spacing[0] != spacing[1]:
-        return ndimage.distance_transform_edt(~targets, sampling=spacing)[sources]
+    # A search among the pixels is quicker for contours, which have few. It also copes with oblong pixels.
+    if spacing[0] != spacing[1] or np.count_nonzero(sources | targets) < sources.size / 20:
+        starts, ends = (np.column_stack(divmod(np.flatnonzero(m), m.shape[1])) for m in (sources, targets))
+        return KDTree(ends * spacing, leafsize=32, balanced_tree=False).query(starts * spacing)[0]
     found = cv2.distanceTransform((~targets).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[sources]
     # Squared distances are whole numbers. Rounding them keeps float32 error from deciding a tie.
     return np.sqrt(np.rint(np.square(found, dtype=float))) * spacing[0]
@@ -110,7 +112,7 @@ def centroid(mask: np.ndarray) -> np.ndarray:
 
 def geometry(mask: np.ndarray) -> dict[str, float]:
     """An object's share of the image, its width over its height, and its share of its convex hull."""
-    part, area = mask[extent(mask)], np.count_nonzero(mask)
+    part, area = mask[extent(mask)], int(np.count_nonzero(mask))
     if not area:
         return {"area_share": 0.0, "aspect": 0.0, "solidity": 0.0}
     ys = np.flatnonzero(part.any(1))

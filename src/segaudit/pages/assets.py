@@ -28,7 +28,7 @@ def encode(picture: Image.Image, kind: str, **options: Any) -> bytes:
 
 
 def photograph(image: np.ndarray, longest: int, quality: int) -> bytes:
-    """A JPEG of an (H, W, 3) image, shrunk if a side is over `longest`."""
+    """A JPEG of a uint8 image, shrunk if a side is over `longest`."""
     picture = Image.fromarray(image)
     picture.thumbnail((longest, longest))
     return encode(picture, "jpeg", quality=quality)

@@ -4,6 +4,7 @@ import base64
 import math
 import zlib
 
+import cv2
 import numpy as np
 from matplotlib import colormaps, colors
 
@@ -26,6 +27,7 @@ def viewer_html(heatmap: Heatmap, image: np.ndarray | None = None) -> str:
     changes = np.diff(np.rint(heatmap.iou[kept] * 1000).astype(int).ravel(), prepend=0).astype("<i2")
     cells = changes.tobytes() + heatmap.evaluated[kept].tobytes()
     across, down = heatmap.boxes_at(rows[:1], columns), heatmap.boxes_at(rows, columns[:1])
+    grey = None if image is None else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)  # so that colour means IoU
     return render(
         "viewer",
         {
@@ -36,6 +38,6 @@ def viewer_html(heatmap: Heatmap, image: np.ndarray | None = None) -> str:
             "step": int(heatmap.step) * stride,
             "cells": base64.b64encode(zlib.compress(cells)).decode(),
             "colours": [colors.to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 1, 101))],
-            "photograph": None if image is None else data_url(photograph(image, 800, quality=75), "jpeg"),
+            "photograph": None if grey is None else data_url(photograph(grey, 800, quality=75), "jpeg"),
         },
     )
