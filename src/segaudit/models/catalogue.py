@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import sources
-from segaudit.models.entries import CATALOGUE, FAMILIES
+from segaudit.models.entries import CATALOGUE, FAMILIES, family_called
 
 if TYPE_CHECKING:
     from segaudit.models.base import Model
@@ -40,6 +40,8 @@ class ModelSpec:
     precision: str = "float32"
     is_checkpoint: bool = False
     base: "ModelSpec | None" = None
+    held: str = ""
+    """For a Python file, a hash of what it imports and loads."""
 
     @property
     def preprocessing(self) -> str:
@@ -49,13 +51,13 @@ class ModelSpec:
     def fingerprint(self) -> str:
         """Changes whenever the answers can: with the weights, the family, preprocessing or precision."""
         base = self.base.digest if self.base else ""
-        parts = self.digest, base, self.family, self.preprocessing, self.precision
+        parts = self.digest, self.held, base, self.family, self.preprocessing, self.precision
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
 
     def with_preprocessing(self, preprocessing: str) -> Self:
         """The same weights, with that question settled."""
-        family = FAMILIES.get(self.family)
-        known = (*family.preprocessings, *family.on_request) if family else ()
+        family = family_called(self.family)
+        known = (*family.preprocessings, *family.on_request)
         require_known(f"{self.name} preprocessing", preprocessing, known or self.preprocessings)
         return replace(self, preprocessings=(preprocessing,))
 
@@ -71,24 +73,29 @@ class ModelSpec:
             from segaudit.models import script
 
             model = script.run(self.files[0], device)["model"]
-            model.name = self.name
-            return model
-        model = self._build(device)
+        else:
+            model = self._build(device)
         for spec in filter(None, (self, self.base)):
-            if spec.is_checkpoint and sources.digest(spec.files) != spec.digest:
+            # Checked after loading, as a training run may overwrite its file at any moment.
+            if (spec.is_checkpoint or spec.family == _SCRIPT) and sources.digest(spec.files) != spec.digest:
                 raise SegauditError(f"{spec.files[0]} changed after it was opened. Audit a copy of it.")
+        model.name, model.fingerprint = self.name, self.fingerprint
         return model
 
     def _build(self, device: Any) -> "Model":
         from segaudit.models.base import choose_device
 
-        family, state = FAMILIES[self.family], self._state()
+        family, state = family_called(self.family), self._state()
         settings = {"name": self.name, "device": choose_device(device), "precision": self.precision}
         if family.preprocessings:
             settings["preprocessing"] = self.preprocessing
         with _blaming(self.files[0]):
             model = import_module(family.module).build(state, **settings)
-        model.prompts = self.prompts
+            stated = sources.stated_side(self.files[0])
+            if stated not in (None, side := model.frame((1, 1)).side):
+                raise SegauditError(
+                    f"its config.json has an image_size of {stated}, but only {side} is supported."
+                )
         return model
 
     def _state(self) -> dict[str, Any]:
@@ -97,7 +104,7 @@ class ModelSpec:
         if self.base is None:
             with _blaming(self.files[0]):
                 return read_state(self.files)
-        canonical = getattr(import_module(FAMILIES[self.family].module), "canonical", dict)
+        canonical = getattr(import_module(family_called(self.family).module), "canonical", dict)
         base = self.base._state()
         with _blaming(self.files[0]):
             return complete(canonical(read_state(self.files)), canonical(base))
@@ -116,7 +123,7 @@ def _blaming(file: Path) -> Iterator[None]:
 
 def _usable(family: str) -> None:
     """Check that a family's package is installed, and give its notice."""
-    needs = FAMILIES[family]
+    needs = family_called(family)
     if not all(find_spec(package) for package in needs.package.split()):
         raise SegauditError(f"{family} needs an optional package. Install it with: {needs.install}")
     if needs.notice:
@@ -126,15 +133,15 @@ def _usable(family: str) -> None:
 def _named(name: str) -> ModelSpec:
     entry = CATALOGUE[name]
     _usable(entry.family)
-    family, files = FAMILIES[entry.family], (sources.entry_file(name, entry),)
+    family, files = family_called(entry.family), (sources.entry_file(name, entry),)
     return ModelSpec(
         name=name,
         family=entry.family,
         files=files,
         digest=sources.digest(files),
-        prompts=entry.prompts or family.prompts,
+        prompts=family.prompts,
         differentiable=family.differentiable,
-        preprocessings=(entry.preprocessing or (*family.preprocessings, entry.family)[0],),
+        preprocessings=family.preprocessings[:1] or (entry.family,),
         source=entry.source,
         licence=entry.licence,
     )
@@ -144,7 +151,7 @@ def _scripted(path: Path) -> ModelSpec:
     from segaudit.models import script
 
     variables = script.run(path, "cpu")
-    model, digest = variables["model"], script.digest(path, variables)
+    model, digest = variables["model"], sources.digest([path])
     return ModelSpec(
         path.stem,
         _SCRIPT,
@@ -155,6 +162,7 @@ def _scripted(path: Path) -> ModelSpec:
         (_SCRIPT,),
         path.name,
         precision=model.precision,
+        held=script.digest(path, variables),
     )
 
 
@@ -182,10 +190,11 @@ def _checkpoint(name: str, source: str, files: tuple[Path, ...], base: str | Pat
         raise SegauditError(f"The base of {name} must be weights, not a Python file.")
     key = found or (under.family if under else "")
     _usable(key)
-    family = FAMILIES[key]
-    likely = [entry.preprocessing for entry in CATALOGUE.values() if entry.file == files[0].name]
-    likely += [under.preprocessing] if under else []
-    candidates = sorted(family.preprocessings or (key,), key=lambda choice: choice not in likely)
+    family = family_called(key)
+    # A makers' file name, such as medsam_vit_b.pth, decides which preprocessing is tried first.
+    hints = [entry.family for entry in CATALOGUE.values() if entry.file == files[0].name]
+    likely = [choice for choice in (*family.preprocessings, *family.on_request) if choice in hints]
+    candidates = dict.fromkeys([*likely, *family.preprocessings] or [key])
     return ModelSpec(
         name,
         key,
@@ -282,7 +291,7 @@ def catalogue_table() -> list[dict[str, str]]:
     return [
         {
             "name": name,
-            "prompts": ", ".join(entry.prompts or FAMILIES[entry.family].prompts),
+            "prompts": ", ".join(family_called(entry.family).prompts),
             "licence": entry.licence,
             "weights": entry.source,
             "verified": entry.verified,

@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,27 +72,27 @@ def _open(file: Path) -> Any:
         ) from error
 
 
-def _candidates(saved: Any, path: str = "") -> Iterator[tuple[str, State]]:
-    """Each set of weights in a saved object, and the keys that lead to it."""
+def _candidates(saved: Any, path: str = "") -> dict[str, State]:
+    """Each set of weights in a saved object, by the keys that lead to it."""
     if not isinstance(saved, Mapping):
-        return
+        return {}
     named = {key: value for key, value in saved.items() if isinstance(key, str)}
     for part in [key for key in named if re.fullmatch(_PART, key) and isinstance(named[key], Mapping)]:
         named |= {f"{part}.{key}": value for key, value in named.pop(part).items()}
     tensors = {key: value for key, value in named.items() if isinstance(value, Tensor)}
+    inner = {key: _candidates(value, f"{path}[{key!r}]") for key, value in named.items()}
+    if usual := [inner[key] for key in _USUAL_KEYS if inner.get(key)]:
+        return usual[0]
     if any("." in key for key in tensors):
-        yield path, tensors
-        return
-    usual = [key for key in _USUAL_KEYS if isinstance(named.get(key), Mapping)]
-    for key in usual[:1] or named:
-        yield from _candidates(named[key], f"{path}[{key!r}]")
+        return {path: tensors}
+    return {where: state for found in inner.values() for where, state in found.items()}
 
 
 def read_state(files: Iterable[Path]) -> State:
     """The tensors of a checkpoint or its shards, without the wrappers that training adds to their names."""
     state: State = {}
     for file in files:
-        found = dict(_candidates(_open(file)))
+        found = _candidates(_open(file))
         if not found:
             raise SegauditError("it holds no weights. Save the network's state_dict().")
         if len(found) > 1:

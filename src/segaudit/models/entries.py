@@ -19,14 +19,14 @@ class Family:
     notice: str = ""
     """What each user is told."""
     package: str = ""
-    """An optional package that it imports."""
+    """The optional packages that it imports, separated by spaces."""
     install: str = ""
-    """The command that installs that package."""
+    """The command that installs them."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A named model. Its `file` comes from the Hugging Face `repository`, from `url`, or by hand from `page`."""
+    """A named model. Its `file` comes from a Hugging Face `repository`, a `url`, or by hand from a `page`."""
 
     family: str
     file: str
@@ -35,9 +35,6 @@ class Entry:
     repository: str = ""
     url: str = ""
     page: str = ""
-    preprocessing: str | None = None
-    prompts: tuple[str, ...] = ()
-    """The prompts that it was trained on, if fewer than its family takes."""
 
     @property
     def source(self) -> str:
@@ -45,7 +42,7 @@ class Entry:
 
 
 _KIN = "segaudit.models.families."
-_SAM_HQ: dict = {"package": "segment_anything_hq", "install": "pip install segment-anything-hq timm"}
+_SAM_HQ: dict = {"package": "segment_anything_hq timm", "install": "pip install segment-anything-hq timm"}
 
 # A checkpoint belongs to the first family whose marker it has, so variants stand before what they extend.
 FAMILIES = {
@@ -56,7 +53,7 @@ FAMILIES = {
         differentiable=False,
         preprocessings=("stt",),
         on_request=("native",),
-        notice="The makers of Segment This Thing license its weights for non-commercial use only (CC BY-NC 4.0).",
+        notice="The makers' weights of Segment This Thing are for non-commercial use only (CC BY-NC 4.0).",
     ),
     "mobile-sam": Family(_KIN + "mobile", r"image_encoder\.patch_embed\.seq\.", **_SAM_HQ),
     "sam-hq2": Family(_KIN + "hq2", r"sam_mask_decoder\.hf_token"),
@@ -65,12 +62,21 @@ FAMILIES = {
     "sam-med2d": Family(_KIN + "med2d", r"image_encoder\.blocks\.0\.Adapter\."),
     "sam2": Family("segaudit.models.sam2_weights", r"(image_encoder\.trunk|vision_encoder\.backbone)\."),
     "sam": Family(
-        "segaudit.models.sam_weights", r"(image|vision)_encoder\.pos_embed ", preprocessings=("sam", "medsam")
+        "segaudit.models.sam_weights",
+        r"(image|vision)_encoder\.pos_embed ",
+        preprocessings=("sam", "medsam"),
+        on_request=("scribbleprompt",),
     ),
     # These have SAM's tensors, so no marker finds them.
     "medsam": Family(_KIN + "medsam", r"(?!)", ("box",)),
     "scribbleprompt": Family(_KIN + "scribbleprompt", r"(?!)"),
 }
+
+
+def family_called(name: str) -> Family:
+    """A name with no row above is a module of `families`, for a model that takes points and boxes."""
+    return FAMILIES.get(name) or Family(_KIN + name, r"(?!)")
+
 
 _REAL, _LOADS, _SYNTHETIC = "real weights", "real weights load; not run", "parity, synthetic weights"
 
@@ -98,15 +104,6 @@ CATALOGUE = {
     "stt-b": _stt("stt-b-qbkbmb5qsb4q2.pth", _SYNTHETIC),
     "stt-l": _stt("stt-l-hrcdm1dxzwvxhd.pth", _SYNTHETIC),
     "stt-h": _stt("stt-h-kj16019k5mtg3.pth", _SYNTHETIC),
-    "medsam": Entry(
-        "sam",
-        "medsam_vit_b.pth",
-        "Apache-2.0",
-        _SYNTHETIC,
-        page="https://github.com/bowang-lab/MedSAM",
-        preprocessing="medsam",
-        prompts=("box",),
-    ),
     **{
         f"sam-hq-{size}": Entry("sam-hq", f"sam_hq_vit_{size}.pth", "Apache-2.0", _SYNTHETIC, "lkeab/hq-sam")
         for size in "blh"

@@ -10,6 +10,7 @@ from transformers import Sam2Config, Sam2HieraDetConfig, Sam2Model, Sam2VisionCo
 from segaudit.errors import SegauditError
 from segaudit.models.base import Model
 from segaudit.models.checkpoints import State, count, load_strictly, rename
+from segaudit.models.sam2 import Sam2
 
 # What shapes do not show, by blocks in each stage: global blocks, each stage's window, the first's heads.
 _TRUNKS = {
@@ -88,6 +89,4 @@ def network(state: State) -> Sam2Model:
 
 
 def build(state: State, **settings: Any) -> Model:
-    from segaudit.models.sam2 import Sam2
-
     return Sam2(network(state), **settings)

@@ -8,6 +8,7 @@ from segment_anything.modeling import ImageEncoderViT, MaskDecoder, PromptEncode
 
 from segaudit.models.base import Model
 from segaudit.models.checkpoints import State, count, load_strictly, rename
+from segaudit.models.sam import SamModel
 
 _HEADS = r"(iou_prediction_head|output_hypernetworks_mlps\.\d)"
 _FROM_TRANSFORMERS = [
@@ -77,7 +78,10 @@ def network(state: State) -> Sam:
     return load_strictly(make, state)
 
 
-def build(state: State, **settings: Any) -> Model:
-    from segaudit.models.sam import SamModel
+def build(state: State, *, preprocessing: str = "sam", **settings: Any) -> Model:
+    # Imported here, since those modules build on this one.
+    from segaudit.models.families.medsam import MedSam
+    from segaudit.models.families.scribbleprompt import ScribblePrompt
 
-    return SamModel(network(state), **settings)
+    kinds = {"sam": SamModel, "medsam": MedSam, "scribbleprompt": ScribblePrompt}
+    return kinds[preprocessing](network(state), **settings)

@@ -35,12 +35,12 @@ def run(path: Path, device: Any) -> dict[str, Any]:
 
 
 def digest(path: Path, variables: dict[str, Any]) -> str:
-    """A hash of the file, the neighbours that it imports, the networks that it holds, and its `depends_on`."""
+    """A hash of the neighbours that the file imports, the networks that it holds, and its `depends_on`."""
     values = list(variables.values())
     imported = {Path(getattr(inspect.getmodule(value), "__file__", None) or "") for value in values}
     listed = variables.get("depends_on", [])
     listed = [listed] if isinstance(listed, str | Path) else listed
-    files = [path, *sorted(file for file in imported if file.parent == path.parent and file != path)]
+    files = sorted(file for file in imported if file.parent == path.parent)
     total = hashlib.sha256(sources.digest([*files, *(path.parent / file for file in listed)]).encode())
     # A network is usually a variable of the file, or an attribute of one: of a predictor, or of a `Model`.
     for value in values:

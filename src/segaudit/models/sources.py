@@ -11,6 +11,7 @@ from segaudit.errors import SegauditError
 from segaudit.models.entries import Entry
 
 SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin")
+_TIMEOUT_S = 30
 _STANDARD = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -55,6 +56,16 @@ def local_files(path: Path) -> list[Path]:
     return [path.parent / name for name in _shards(path)] if path.name.endswith(".index.json") else [path]
 
 
+def stated_side(weights: Path) -> int | None:
+    """The input size in a transformers config beside the weights. SAM 2's shapes do not show it."""
+    try:
+        return json.loads(weights.with_name("config.json").read_bytes())["prompt_encoder_config"][
+            "image_size"
+        ]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 @contextmanager
 def _hub_errors(repository: str, advice: str) -> Iterator[None]:
     from huggingface_hub import errors
@@ -75,30 +86,43 @@ def _hub_errors(repository: str, advice: str) -> Iterator[None]:
         raise SegauditError(f"Cannot get {repository} from Hugging Face: {cause}. {advice}") from error
 
 
+def _download(repository: str, file: str, *, update: bool = True) -> Path:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, file)
+    if not isinstance(cached, str):
+        # With no network this fails at once, where the download would retry for half a minute.
+        get_hf_file_metadata(hf_hub_url(repository, file), timeout=_TIMEOUT_S)
+    elif not update:
+        return Path(cached)
+    return Path(hf_hub_download(repository, file))
+
+
 def hub_files(spec: str) -> list[Path]:
     """Download `owner/repository` or `owner/repository/file`. Offline, use the copy in the cache."""
-    from huggingface_hub import hf_hub_download
-
     owner, name, *inside = spec.split("/")
     repository, advice = f"{owner}/{name}", f"Nor is there a file or folder {spec}."
     with _hub_errors(repository, advice):
         listed = [] if inside else _listing(repository)
     file = "/".join(inside) or _choose(listed, repository)
     with _hub_errors(repository, advice):
-        path = Path(hf_hub_download(repository, file))
+        path = _download(repository, file)
+        if "config.json" in listed:
+            _download(repository, "config.json")
         if file.endswith(".index.json"):
             for shard in _shards(path):
-                hf_hub_download(repository, file.removesuffix(path.name) + shard)
+                _download(repository, file.removesuffix(path.name) + shard)
     return local_files(path)
 
 
 def _listing(repository: str) -> list[str]:
-    from huggingface_hub import list_repo_files, scan_cache_dir
+    from huggingface_hub import constants, model_info, scan_cache_dir
 
     try:
-        return list_repo_files(repository)
+        return [file.rfilename for file in model_info(repository, timeout=_TIMEOUT_S).siblings or []]
     except Exception:
-        cached = [r for r in scan_cache_dir().repos if r.repo_id == repository and "main" in r.refs]
+        repositories = scan_cache_dir().repos if Path(constants.HF_HUB_CACHE).is_dir() else frozenset()
+        cached = [r for r in repositories if r.repo_id == repository and "main" in r.refs]
         if not cached:
             raise
         main = cached[0].refs["main"]
@@ -113,12 +137,8 @@ def entry_file(name: str, entry: Entry) -> Path:
     if path.is_file():
         return path
     if entry.repository:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        if isinstance(cached := try_to_load_from_cache(entry.repository, entry.file), str):
-            return Path(cached)
         with _hub_errors(entry.repository, advice):
-            return Path(hf_hub_download(entry.repository, entry.file))
+            return _download(entry.repository, entry.file, update=False)
     if not entry.url:
         raise SegauditError(f"The weights of {name} must be downloaded by hand. {advice}")
     from torch.hub import download_url_to_file

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from segaudit.errors import require_known
 from segaudit.models.base import Decoded, Embedding, Model
-from segaudit.models.checkpoints import State, count, load_strictly
+from segaudit.models.checkpoints import State, count, load_strictly, rename
 from segaudit.models.frame import Frame, Size
 from segaudit.models.stt_network import TOKEN_SIDE, TOKENS, SegmentThisThing
 
@@ -47,7 +47,7 @@ def _owners(device: torch.device) -> Tensor:
 
 
 def foveate(image: np.ndarray, resized: Size, corner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Tokens (172, 3, 16, 16) uint8, and which are valid, for the crop at `corner` (x, y) of the resized image."""
+    """Tokens (172, 3, 16, 16), and which are valid, of the crop at `corner` (x, y) in the resized image."""
     size, extent = np.array(image.shape[1::-1]), np.array(resized[::-1])
     low, high = (-corner).clip(0, CROP), (extent - corner).clip(0, CROP)
     crop = np.tile(np.tile(np.array(_FILL, np.uint8), (CROP, 1)), (CROP, 1, 1))
@@ -55,7 +55,7 @@ def foveate(image: np.ndarray, resized: Size, corner: np.ndarray) -> tuple[np.nd
         (x1, y1), (x2, y2) = low + corner, high + corner
         if (size == extent).all():
             seen = image[y1:y2, x1:x2]
-        else:  # only the part under the crop is enlarged, so a long thin image costs no more than a square one
+        else:  # only the part under the crop is enlarged, so a long thin image costs no more than others
             box = np.array([[x1, y1], [x2, y2]]) * size / extent
             seen = np.asarray(
                 Image.fromarray(image).resize(tuple(high - low), Image.Resampling.BILINEAR, tuple(box.flat))
@@ -85,10 +85,10 @@ def _shrink(crop: Tensor, axis: int, start: int, frame: Frame) -> tuple[Tensor, 
 
 
 class Stt(Model):
-    """The point decides the tokens, so there is no embedding to share: each prompt runs the whole network.
+    """The point decides the tokens, so no embedding is shared: each prompt runs the whole network.
 
-    "stt" preprocessing enlarges an image until its short side is 1,280, and "native" never resizes. There is
-    no single-mask output, so both mask choices give the best-scoring candidate.
+    "stt" preprocessing enlarges an image to a short side of 1,280, and "native" never resizes.
+    There is no single-mask output, so both mask choices give the best-scoring candidate.
     """
 
     prompts = ("point",)
@@ -99,6 +99,9 @@ class Stt(Model):
         super().__init__(**settings)
         require_known("preprocessing", preprocessing, ("stt", "native"))
         self.network, self.preprocessing = network.to(self.device), preprocessing
+        x86 = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+        if x86 and self.device.type == "cpu" and self.precision == "float32":
+            network.image_encoder.pack()
 
     def frame(self, size: Size) -> Frame:
         scale = max(1, CROP / min(size)) if self.preprocessing == "stt" else 1
@@ -109,7 +112,7 @@ class Stt(Model):
         return image
 
     def candidates(self, tokens: np.ndarray, valid: np.ndarray) -> tuple[Tensor, Tensor]:
-        """What `foveate` gives -> logits (3, 172, 16, 16), which are 0 for invalid tokens, and scores (3,)."""
+        """What `foveate` gives -> logits (3, 172, 16, 16), 0 for invalid tokens, and scores (3,)."""
         pixels = torch.from_numpy((tokens[valid] / np.float32(255) - _MEAN) / _DEVIATION).flatten(1)
         places = torch.from_numpy(np.flatnonzero(valid)).to(self.device)
         with self.autocast():
@@ -136,4 +139,5 @@ class Stt(Model):
 
 def build(state: State, **settings: Any) -> Model:
     width, depth = state["image_encoder.pos_enc"].shape[1], count(state, "image_encoder.blocks")
+    state = rename(state, [("in_proj_", "in_proj.")])
     return Stt(load_strictly(lambda: SegmentThisThing(width, depth), state), **settings)

@@ -1,8 +1,10 @@
-"""The network of Segment This Thing (Schmidt and Newcombe, CVPR 2025), named as the makers' checkpoints are.
+"""The network of Segment This Thing (Schmidt and Newcombe, CVPR 2025).
 
 It takes one prompt's valid tokens only. Nothing attends to the others, and their logits lie outside the
 image, so leaving them out changes no result.
 """
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,18 @@ _WIDTH, _HEADS, _MASKS = 256, 8, 3
 def _attend(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
     q, k, v = (t.unflatten(1, (heads, -1)).transpose(0, 1)[None] for t in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v)[0].transpose(0, 1).flatten(1)
+
+
+class Packed(nn.Module):
+    """A linear layer whose weight oneDNN has laid out in advance. With so few tokens, that work shows."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), TOKENS + 1)
+        self.bias = layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
 
 
 class Mlp(nn.Module):
@@ -34,12 +48,10 @@ class Mlp(nn.Module):
 class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.in_proj_weight = nn.Parameter(torch.empty(3 * width, width))
-        self.in_proj_bias = nn.Parameter(torch.empty(3 * width))
-        self.out_proj, self.heads = nn.Linear(width, width), heads
+        self.in_proj, self.out_proj, self.heads = nn.Linear(width, 3 * width), nn.Linear(width, width), heads
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = F.linear(x, self.in_proj_weight, self.in_proj_bias).chunk(3, dim=1)
+        q, k, v = self.in_proj(x).chunk(3, dim=1)
         return self.out_proj(_attend(q, k, v, self.heads))
 
 
@@ -72,6 +84,11 @@ class Encoder(nn.Module):
         self.patch_emb = nn.Linear(3 * TOKEN_SIDE**2, width)
         self.blocks = nn.Sequential(*(Block(width, 16 if width > 768 else 12) for _ in range(depth)))
         self.neck = Mlp.of(width, _WIDTH, _WIDTH)
+
+    def pack(self) -> None:
+        """Swap each linear layer for a `Packed` one. The encoder then runs only in float32 on a CPU."""
+        for name in [name for name, layer in self.named_modules() if isinstance(layer, nn.Linear)]:
+            self.set_submodule(name, Packed(self.get_submodule(name)))
 
     def forward(self, tokens: Tensor, places: Tensor) -> Tensor:
         """Normalised tokens (n, 768) and their places among the 172 -> (n + 1, 256), the register last."""

@@ -1,0 +1,209 @@
+"""Names, Hugging Face ids and Python files. The hub here is a small server on loopback."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+import shrunken
+import torch
+from manual import examples, page
+from safetensors.torch import save
+from stand_in import ellipse
+
+import segaudit as sa
+from segaudit.models import families
+from segaudit.models.catalogue import catalogue_table, resolve_model
+from segaudit.models.entries import CATALOGUE, FAMILIES, Entry
+
+
+@pytest.fixture(autouse=True)
+def weights(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEGAUDIT_WEIGHTS", str(tmp_path / "weights"))
+    return tmp_path / "weights"
+
+
+@contextmanager
+def serving(files):
+    """Serve `files` as the repository lab/tuned, know no lab/absent, and refuse everything else."""
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            path = self.path.split("?")[0]
+            status, body = 200, files.get(path.rpartition("/")[2])
+            if path == "/api/models/lab/tuned":
+                body = json.dumps(
+                    {"id": "lab/tuned", "siblings": [{"rfilename": name} for name in files]}
+                ).encode()
+            elif "lab/tuned" not in path or body is None:
+                status, body = 404 if "lab/" in path else 403, b""
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("ETag", hashlib.sha256(body).hexdigest())
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def resolve_elsewhere(specs, endpoint, home):
+    """A line for each spec from a new process, as the hub's client reads its settings on import."""
+    code = (
+        "import sys; from segaudit.models.catalogue import *\n"
+        "for spec in sys.argv[1:]:\n"
+        "    try: found = resolve_model(spec); print(found.name, found.fingerprint, 'torch' in sys.modules)\n"
+        "    except SegauditError as error: print(error)"
+    )
+    kept = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+    settings = {"HF_ENDPOINT": endpoint, "HF_HOME": str(home), "no_proxy": "127.0.0.1"}
+    done = subprocess.run(
+        [sys.executable, "-c", code, *specs], env=kept | settings, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+def test_hub_ids_online_then_offline(tmp_path, weights):
+    (weights / "sam-vit-l").mkdir(parents=True)
+    (weights / "sam-vit-l/model.safetensors").write_bytes(b"never opened")
+    files = {"README.md": b"", "best.safetensors": save(shrunken.state("sam", 64))}
+    specs = [
+        "SAM-ViT-L",
+        "facebook/sam-vit-large",
+        "stt-b",
+        "lab/absent",
+        "lab/tuned",
+        "lab/tuned/best.safetensors",
+    ]
+    with serving(files) as endpoint:
+        named, by_id, refused, absent, tuned, by_file = resolve_elsewhere(specs, endpoint, tmp_path)
+    assert (
+        named.startswith("sam-vit-l ") and named.endswith(" False") and by_id.split()[1] == named.split()[1]
+    )
+    assert "refused (HTTP 403)" in refused and str(weights / "stt-b") in refused
+    assert "lab/absent" in absent and "not found" in absent
+    assert tuned.startswith("tuned ") and by_file == tuned.replace("tuned", "best")
+
+    cached, *unreachable = resolve_elsewhere(["lab/tuned", "sam-vit-b", "lab/absent"], endpoint, tmp_path)
+    assert cached == tuned
+    assert [("cannot be reached" in line) for line in unreachable] == [True, True]
+
+
+def test_weights_from_an_address(weights, monkeypatch):
+    with serving({"net.pth": b"tensors"}) as endpoint:
+        for name in ("net", "gone"):
+            entry = Entry("sam", "net.pth", "MIT", "", url=f"{endpoint}/lab/tuned/{name}.pth")
+            monkeypatch.setitem(CATALOGUE, name, entry)
+        assert resolve_model("net").files[0].read_bytes() == b"tensors"
+        with pytest.raises(sa.SegauditError, match=r"Cannot download gone.*404"):
+            resolve_model("gone")
+    assert not list((weights / "gone").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("spec", "settings", "message"),
+    [
+        ("sam-vitb", {}, "Did you mean 'sam-vit-b'"),
+        ("tuned.pth", {}, "No such model file or folder: tuned.pth"),
+        ("runs/tuned.pth", {}, "No such model file"),
+        ("./runs/tuned", {}, "No such model file"),
+        ("models/mine/model.py", {}, "No such model file"),
+        ("", {}, "A model is a catalogue name"),
+        (None, {}, "A model is a catalogue name"),
+        ("sam-vit-b", {"precision": "fp16"}, "Unknown precision"),
+        ("medsam", {}, "by hand. Get medsam_vit_b.pth from https://github.com/bowang-lab/MedSAM and save it"),
+    ],
+)
+def test_expected_mistakes(spec, settings, message):
+    with pytest.raises(sa.SegauditError, match=message):
+        resolve_model(spec, **settings)
+
+
+def test_a_missing_package_gives_its_install_line(monkeypatch):
+    monkeypatch.setitem(
+        FAMILIES, "sam", replace(FAMILIES["sam"], package="torch absent_", install="pip install it")
+    )
+    with pytest.raises(sa.SegauditError, match="pip install it"):
+        resolve_model("sam-vit-b")
+
+
+def test_the_manual_lists_the_catalogue():
+    for row in catalogue_table():
+        (line,) = (
+            line for line in page("models").splitlines() if line[:1] == "|" and f"`{row['name']}`" in line
+        )
+        assert all(f"| {row[column]} |" in line for column in ("prompts", "licence", "verified")), row
+
+
+def test_the_manuals_python_file(tmp_path):
+    (tmp_path / "bright.py").write_text(*examples("models", "A model in a Python file"))
+    spec, sample = resolve_model(tmp_path / "bright.py"), ellipse()
+    assert (spec.name, spec.prompts, spec.differentiable) == ("bright", ("box",), False)
+    assert sa.score_boxes(spec.load("cpu"), sample, [sample.tight_box]) == [1]
+
+
+def test_a_python_files_fingerprint_covers_what_it_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    path = tmp_path / "mine.py"
+    text = f"""
+import torch, segaudit, my_neighbour
+network = torch.nn.Linear(1, 1, bias=False).to(device)
+network.load_state_dict(torch.load({str(tmp_path / "net.pth")!r}))
+depends_on = ["table.txt"]
+model = segaudit.wrap(print)
+"""
+    changes = [
+        lambda n: path.write_text(f"{text}# {n}"),
+        lambda n: (tmp_path / "my_neighbour.py").write_text(f"LEVEL = {n}"),
+        lambda n: (tmp_path / "table.txt").write_text(str(n)),
+        lambda n: torch.save({"weight": torch.full((1, 1), float(n))}, tmp_path / "net.pth"),
+    ]
+    for change in changes:
+        change(0)
+    seen = [resolve_model(path).fingerprint]
+    assert resolve_model(path).fingerprint == seen[0]
+    for change in changes:
+        change(1)
+        seen.append(resolve_model(path).fingerprint)
+    assert len(set(seen)) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("model = 1", "must define `model`"), ("\n1 / 0", "line 2: Zero")]
+)
+def test_a_faulty_python_file(text, message, tmp_path):
+    (tmp_path / "mine.py").write_text(text)
+    with pytest.raises(sa.SegauditError, match=message):
+        resolve_model(tmp_path / "mine.py")
+
+
+def test_one_file_and_one_entry_add_a_model(tmp_path, weights, monkeypatch):
+    module, entry = examples("models", "Add a model to the catalogue")
+    (tmp_path / "grey.py").write_text(module)
+    monkeypatch.setattr(families, "__path__", [*families.__path__, str(tmp_path)])
+    monkeypatch.setitem(CATALOGUE, *eval(entry).popitem())
+    (weights / "grey-sam").mkdir(parents=True)
+    torch.save(shrunken.state("sam", 64), weights / "grey-sam/grey_sam.pth")
+
+    model, plain, image = (
+        sa.load_model("grey-sam", device="cpu"),
+        shrunken.model("sam", 64),
+        shrunken.scene(48, 60),
+    )
+    grey, box = np.dstack([image.sum(axis=2) // 3] * 3).astype(np.uint8), [[10, 8, 50, 40]]
+    assert np.array_equal(model.predict(image, box)[0], plain.predict(grey, box)[0])
+    assert not np.array_equal(model.predict(image, box)[0], plain.predict(image, box)[0])
+    assert catalogue_table()[-1]["weights"] == "https://huggingface.co/your-lab/grey-sam"
