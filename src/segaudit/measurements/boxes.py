@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError, require_known
