@@ -19,6 +19,16 @@ bibtex_bibfiles: [references.bib]
 sphinx:
   recursive_update: true
   config:
+    # Jupyter Book's own list, less thebe and comments, which call on other sites.
+    extensions:
+      - sphinx_togglebutton
+      - sphinx_copybutton
+      - myst_nb
+      - jupyter_book
+      - sphinx_external_toc
+      - sphinx_design
+      - sphinx_book_theme
+      - sphinxcontrib.bibtex
     myst_heading_anchors: 3
     nb_code_prompt_show: Code
     nb_code_prompt_hide: Hide code
@@ -28,5 +38,6 @@ sphinx:
     html_show_copyright: false
     html_use_index: false
     html_theme_options:
+      navbar_persistent: []
       use_download_button: false
       use_fullscreen_button: false

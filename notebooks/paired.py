@@ -9,8 +9,8 @@
 # %% [markdown]
 # # Paired comparison
 #
-# Objects differ far more than models do. So models are compared object by object, on the same prompts, each
-# against the first model of the study.
+# Objects usually differ far more than models do. So models are compared object by object, on the same
+# prompts, each against the first model of the study.
 #
 # ## Finding
 
@@ -67,4 +67,5 @@ paired.frontier(results)
 # - "Unclear" does not mean equal. The interval shows how large a difference the sample leaves open.
 # - Intervals are not corrected for the number of comparisons, so one can exclude zero beside an unclear
 #   verdict.
-# - A ranking on good prompts need not hold on poor ones: see {doc}`attack`.
+# - A ranking on good prompts need not hold on poor ones. {doc}`attack` compares all models that take boxes,
+#   at the tight box and at the worst.

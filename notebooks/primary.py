@@ -49,7 +49,7 @@ show.distribution(
 )
 
 # %%
-show.by_class(objects, ["iou", "dice", "boundary_f1", "hd95"], by=["hd95_unit"])
+show.by_class(objects, ["iou", "dice", "boundary_f1", "hd95"])
 
 # %% [markdown]
 # A model can return the candidate mask that it scores highest (`best_score`), or its single-mask output
@@ -66,7 +66,7 @@ primary.mask_choices(results)
 
 # %%
 contours = ["boundary_f1", "boundary_f1_relative", "boundary_iou", "hd95"]
-show.means(objects, contours, "Higher is better, except for HD95.", by=["hd95_unit"])
+show.means(objects, contours, "Higher is better, except for HD95.")
 
 # %% [markdown]
 # Some datasets leave a band of pixels around each object undecided. Ignoring the band forgives any contour

@@ -11,7 +11,8 @@
 #
 # No two people draw the same box. How much does the mask depend on who drew it? Boxes drawn by people are
 # used where the study was given some. Otherwise boxes are simulated, in random directions, with errors of
-# the sizes that BREPS {cite:p}`moskalenko2026` found in people's. Every heading says which.
+# the sizes that people make, by default those that BREPS {cite:p}`moskalenko2026` measured. Every heading
+# says which.
 #
 # ## Finding
 

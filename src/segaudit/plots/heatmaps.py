@@ -24,7 +24,8 @@ def _cells(pixels: np.ndarray, centre: int, sizes: np.ndarray, step: int) -> tup
     """
     wanted = np.where(pixels <= centre, 2 * (centre - pixels), 2 * (pixels - centre) - 1)
     cells = np.searchsorted((sizes[1:] + sizes[:-1]) / 2, wanted)
-    return cells, abs(sizes[cells] - wanted) <= step
+    edges = np.where(pixels <= centre, centre - sizes[cells] // 2, centre + (sizes[cells] + 1) // 2)
+    return cells, abs(edges - pixels) <= step // 2
 
 
 def corner_map(heatmap: Heatmap, stride: int = 1) -> np.ndarray:
@@ -64,7 +65,7 @@ def draw_grid(axes: Axes, heatmap: Heatmap, evaluated: bool = False) -> None:
     shown = axes.pcolorfast(xs, ys, values, cmap=colours, vmin=0, vmax=1)
     row, column = heatmap.tight_cell
     axes.plot(heatmap.widths[column], heatmap.heights[row], "X", color="white", mec="black", markersize=9)
-    axes.set(xlabel="Box width (pixels)", ylabel="Box height (pixels)")
+    axes.set(xlabel="Box width (pixels)", ylabel="Box height (pixels)", ylim=ys[[-1, 0]])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.grid(False)

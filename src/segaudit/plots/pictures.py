@@ -58,7 +58,7 @@ def overlays(
                 draw.circle(tuple(corners[0] + scale / 2), 7, "white", "black", 2)
                 continue
             (x1, y1), (x2, y2) = corners.min(0), corners.max(0) + max(scale - 1, 0)
-            draw.rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline="black", width=2 if several else 4)
-            draw.rectangle((x1, y1, x2, y2), outline="white", width=1 if several else 2)
+            draw.rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline="black", width=4 if several else 5)
+            draw.rectangle((x1, y1, x2, y2), outline="white", width=2 if several else 3)
         pictures.append(picture)
     return pictures

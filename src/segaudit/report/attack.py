@@ -38,13 +38,9 @@ def _scope(results: Results, rows: pd.DataFrame) -> str:
     row = rows.iloc[0]
     if row.method == "paper":
         return "under the paper's attack"
-    kind, loss = (
-        " that contain the tight box and are" * bool(row.enclosing),
-        results.study.realism.quantile(row.budget),
-    )
-    return (
-        f"among boxes{kind} as accurate as the best {row.budget:.0%} of people's (CIoU loss up to {loss:.3f})"
-    )
+    kind = "boxes that contain the tight box and are" if row.enclosing else "boxes"
+    loss = results.study.realism.quantile(row.budget)
+    return f"among {kind} as accurate as the best {row.budget:.0%} of people's (CIoU loss up to {loss:.3f})"
 
 
 def finding(results: Results) -> show.Finding:
@@ -54,18 +50,20 @@ def finding(results: Results) -> show.Finding:
             f"The tight box gives a mean IoU of {mean_for_each(main, 'iou_tight')}. The worst box found "
             f"{_scope(results, main)} gives {mean_for_each(main, 'iou_min')}."
         )
-        yield f"The best box found there gives {mean_for_each(main, 'iou_max')}."
+        for baseline, one in paired.against_first(main, "iou_tight"):
+            yield f"At the tight box, {paired.clause(baseline, one)}."
+        for baseline, one in paired.against_first(main, "iou_min"):
+            yield show.Lead(f"At the worst box, {paired.clause(baseline, one)}.")
+        yield f"The best box found gives {mean_for_each(main, 'iou_max')}."
         for _, part in split(rows[rows.search != main.search.iloc[0]], "search"):
             if part.method.iloc[0] == "paper":
                 yield f"Under the paper's attack, the worst box gives {mean_for_each(part, 'iou_min')}."
             elif part.budget.iloc[0] == main.budget.iloc[0]:
                 yield f"The worst that contains the tight box gives {mean_for_each(part, 'iou_min')}."
-        for baseline, one in paired.against_first(main, "iou_min"):
-            yield show.Lead(f"At the worst box, {paired.clause(baseline, one)}.")
 
     rigid = [one.name for one in results.study.models if "box" in one.prompts and not one.differentiable]
     notes = [f"{name} gives no gradients, so the paper's attack cannot be run on it." for name in rigid]
-    return show.finding(searches(results), say, show.without_boxes(results) + notes)
+    return show.finding(searches(results), say, show.box_notes(results, "attack") + notes)
 
 
 def curve(attacks: pd.DataFrame) -> Block:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -12,6 +13,7 @@ from PIL import Image
 from segaudit.plots.style import to_svg
 
 Record = Mapping[str, object]
+_INTERVAL = re.compile(r"\([-+\d.%]+ to [-+\d.%]+\)")
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,12 +51,21 @@ def text(words: str, tag: str = "p", attributes: str = "") -> Block:
     return Block(escape(words), words).inside(tag, attributes)
 
 
+def bullet(sentence: str) -> Block:
+    """A sentence whose intervals are set back, so that the eye finds the values."""
+    return Block(_INTERVAL.sub(r"<small>\g<0></small>", escape(sentence)), sentence).inside("li")
+
+
 def note(words: str) -> Block:
     return text(words, "p", 'class="aside"')
 
 
 def fold(summary: str, content: Block) -> Block:
     return (text(summary, "summary") + content).inside("details") if content else content
+
+
+def _caption(words: str) -> Block:
+    return text(words, "figcaption", 'class="aside"')
 
 
 def table(sections: Mapping[str, Sequence[Record]], caption: str) -> Block:
@@ -67,7 +78,7 @@ def table(sections: Mapping[str, Sequence[Record]], caption: str) -> Block:
     }
     kinds = {name: ' class="number"' * (name in numeric) for name in columns}
     html = "".join(f'<th scope="col"{kinds[name]}>{escape(name)}</th>' for name in columns)
-    html, lines = f"<thead><tr>{html}</tr></thead><tbody>", [caption, " | ".join(columns)]
+    html, lines = f"<thead><tr>{html}</tr></thead><tbody>", [" | ".join(columns)]
     for title, records in sections.items():
         if title and records:
             html += f'<tr><th colspan="{len(columns)}" scope="rowgroup">{escape(title)}</th></tr>'
@@ -80,7 +91,7 @@ def table(sections: Mapping[str, Sequence[Record]], caption: str) -> Block:
             html += f"<tr>{''.join(row)}</tr>"
             lines.append(" | ".join(f"{a} ({b})" if b else a for a, _, b in cells.values()))
     grid = Block(f"<table>{html}</tbody></table>", "\n".join(lines))
-    return (grid.inside("div", 'class="scroll" tabindex="0"') + Block(note(caption).html)).inside("figure")
+    return (_caption(caption) + grid.inside("div", 'class="scroll" tabindex="0"')).inside("figure")
 
 
 def panel(picture: Figure | Image.Image, title: str, alt: str, inverts: bool = True) -> Block:
@@ -98,6 +109,6 @@ def panel(picture: Figure | Image.Image, title: str, alt: str, inverts: bool = T
 def grid(panels: Iterable[Block], caption: str, columns: int = 2) -> Block:
     """Panels side by side, or one under another on a phone."""
     narrowest = f"max(min({640 // columns}px - 2em, 100%), {100 // (columns + 1) + 1}%)"
-    layout = f"display:grid;gap:1em;grid-template-columns:repeat(auto-fill,minmax({narrowest},1fr))"
+    layout = f"display:grid;gap:1em;grid-template-columns:repeat(auto-fit,minmax({narrowest},1fr))"
     content = join(panels).inside("div", f'style="{layout}"')
-    return (content + text(caption, "figcaption", 'class="aside"')).inside("figure") if content else content
+    return (content + _caption(caption)).inside("figure") if content else content

@@ -40,9 +40,8 @@ def _execute(name: str, folder: Path) -> None:
         """With no folder of kernels to search, `python3` is this interpreter, whatever else is installed."""
 
         def __init__(self, **settings: Any) -> None:
-            super().__init__(
-                kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), ip="127.0.0.1", **settings
-            )
+            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
+            self.ip, self.transport_encryption = "127.0.0.1", "auto"
 
     try:
         notebook = papermill.execute_notebook(
@@ -62,7 +61,8 @@ def _execute(name: str, folder: Path) -> None:
     del notebook.metadata["papermill"]
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.metadata.tags.append("hide-input" if cell.outputs else "remove-cell")
+            shows = any(output.output_type != "stream" for output in cell.outputs)
+            cell.metadata.tags.append("hide-input" if shows else "remove-cell")
     jupytext.write(notebook, folder / f"{name}.ipynb")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from segaudit.measurements.boxgrid import CLIFF, Heatmap
+from segaudit.measurements.boxgrid import Heatmap
 from segaudit.pages.viewer import viewer_html
 from segaudit.plots import heatmaps as draw
 from segaudit.plots.style import panel
@@ -23,9 +23,7 @@ def finding(results: Results) -> show.Finding:
         for model, part in split(rows, "model"):
             row, boxes = part.loc[part.steepest_drop.idxmax()], count(part.evaluations.sum(), "box", "boxes")
             if not row.cliffs:
-                yield show.Lead(
-                    f"For {model}, no step of {_step(row)} changes IoU by over {CLIFF} in {boxes}."
-                )
+                yield show.Lead(f"For {model}, no cliff was found among the {boxes} evaluated.")
                 continue
             cliff = Heatmap.from_row(row).cliffs.iloc[0]
             yield show.Lead(
@@ -34,19 +32,19 @@ def finding(results: Results) -> show.Finding:
                 f"{count(part.cliffs.sum(), 'cliff')}."
             )
 
-    return show.finding(results.table("heatmap"), say, show.without_boxes(results))
+    return show.finding(results.table("heatmap"), say, show.box_notes(results, "heatmap"))
 
 
 def overview(maps: pd.DataFrame) -> Block:
     def records(rows: pd.DataFrame) -> Iterator[Record]:
         for _, row in rows.iterrows():
             yield {
-                "Model": f"{row.model}\n{row.mask_choice} mask",
+                "Model": row.model,
                 "Object": row.id,
                 "Boxes evaluated": blocks.Number(f"{row.evaluations:,}\nof {row.cells:,}"),
                 "IoU-Tight": cell(row.iou_tight),
                 "Cliffs": cell(row.cliffs, ",.0f"),
-                "Steepest drop": cell(row.steepest_drop),
+                "Steepest cliff": cell(row.steepest_drop) if row.cliffs else blocks.Number("none"),
             }
 
     return show.table(maps, records, "A row for each map.")
@@ -68,7 +66,9 @@ def _one_map(results: Results, row: pd.Series) -> Block:
         title = f"{row.evaluations:,} of {words.count(row.cells, 'box', 'boxes')} were evaluated"
         panels.append(blocks.panel(figure, title, "A map of the boxes evaluated.", False))
     caption = (
-        f"The steepest cliff's two masks. {results.picture_note(row)}" if row.cliffs else "It has no cliff."
+        f"The steepest cliff's two masks. {results.picture_note(row)}"
+        if row.cliffs
+        else "No cliff was found."
     )
     absent = " No photograph is shown." * (image is None and not row.cliffs)
     title = blocks.text(f"{row.model} on {row.id} ({row.dataset})", "strong")

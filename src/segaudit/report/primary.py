@@ -51,8 +51,9 @@ def finding(results: Results) -> show.Finding:
 def mask_choices(results: Results) -> Block:
     rows = results.objects(both_choices=True)
     if rows.empty or rows.chosen.all():
-        choices = (f"{model.mask_choice} for {model.name}" for model in results.study.models)
-        return blocks.note(f"The mask choice is {words.listing(choices)}.")
+        return blocks.note(
+            f"The mask choice is {words.mask_choice(rows)}." if len(rows) else show.NOT_MEASURED
+        )
     rows = rows.assign(mask_choice=rows.mask_choice + np.where(rows.chosen, " (used)", ""))
     caption = "Both mask choices. The one marked as used gives this chapter's other figures."
     return show.means(rows, ["iou", "dice", "boundary_f1", "catastrophic"], caption, ["mask_choice"])
@@ -130,7 +131,9 @@ def failures(objects: pd.DataFrame) -> Block:
             yield record | {"Empty masks": cell((part.components == 0).sum(), ",.0f")}
 
     return show.table(
-        objects, records, "Failures. A model that gives no score has no confident ones to count."
+        objects,
+        records,
+        "Counts and shares of objects. A model with no score has no confident failures to count.",
     )
 
 

@@ -1,7 +1,6 @@
 """What was measured, on what, and what was left out."""
 
 from importlib.metadata import version
-from pathlib import PurePath
 
 import pandas as pd
 
@@ -36,12 +35,9 @@ def sizes(results: Results) -> Block:
 def models(results: Results) -> Block:
     study, sections = results.study, {}
     for model in study.models:
-        source = PurePath(model.source)
         choices = pd.Series({table: model.mask_choices[table] for table in study.settings.tables})
         facts = {
-            "Weights": ("withheld" if study.private else source.name)
-            if source.is_absolute()
-            else model.source,
+            "Weights": model.source,
             "Licence": model.licence,
             "Fingerprint": model.fingerprint[:16],
             "Prompts taken": words.listing(model.prompts),

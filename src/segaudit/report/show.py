@@ -12,8 +12,7 @@ from segaudit.report.blocks import Block, Number, Record
 from segaudit.report.results import Results, split
 
 NOT_MEASURED = "Not measured in this study."
-_MOST_OPEN = 2
-_KEYS = {"label": "Class", "hd95_unit": "HD95 unit"}
+_MOST_ROWS = 20
 
 
 class Lead(str):
@@ -35,20 +34,21 @@ class Finding:
 
     def block(self) -> Block:
         parts = [
-            blocks.text(title, "strong") + blocks.join(blocks.text(one, "li") for one in said).inside("ul")
+            blocks.text(title, "strong") + blocks.join(map(blocks.bullet, said)).inside("ul")
             for title, said in self.sentences.items()
         ]
-        if len(parts) > _MOST_OPEN:
-            parts[1:] = [blocks.fold(words.count(len(parts) - 1, "more dataset"), blocks.join(parts[1:]))]
-        return (blocks.join(parts) + blocks.join(map(blocks.text, self.notes))).inside(
-            "div", 'class="finding"'
-        )
+        content = blocks.join(parts[:1]) + _more(len(parts) - 1, blocks.join(parts[1:]))
+        return (content + blocks.join(map(blocks.text, self.notes))).inside("div", 'class="finding"')
 
     def _repr_html_(self) -> str:
         return self.block()._repr_html_()
 
     def __repr__(self) -> str:
         return self.block().text
+
+
+def _more(datasets: int, content: Block) -> Block:
+    return blocks.fold(words.count(datasets, "more dataset"), content)
 
 
 def heading(rows: pd.DataFrame) -> str:
@@ -63,11 +63,14 @@ def finding(
     return Finding(found, list(notes) or ([] if found else [NOT_MEASURED]))
 
 
-def without_boxes(results: Results) -> list[str]:
+def box_notes(results: Results, table: str) -> list[str]:
+    """Which mask a box chapter reads, since chapters differ in that, and which models it leaves out."""
     models = results.study.models
-    return [
-        f"{one.name} takes no boxes, so it has no results here." for one in models if "box" not in one.prompts
+    absent = [
+        f"{m.name} takes no boxes, so it has no results here." for m in models if "box" not in m.prompts
     ]
+    choices = [f"The mask choice is {words.mask_choice(rows)}."] if len(rows := results.table(table)) else []
+    return choices + absent
 
 
 def table(
@@ -77,6 +80,10 @@ def table(
     empty: str = NOT_MEASURED,
 ) -> Block:
     sections = {heading(part): list(records(part)) for _, part in split(rows, "dataset")}
+    filled = [(title, some) for title, some in sections.items() if some]
+    if len(filled) > 1 and sum(len(some) for _, some in filled) > _MOST_ROWS:
+        rest = _more(len(filled) - 1, blocks.table(dict(filled[1:]), ""))
+        return blocks.table(dict(filled[:1]), caption) + rest
     return blocks.table(sections, caption) or blocks.note(empty)
 
 
@@ -102,16 +109,19 @@ def means(rows: pd.DataFrame, columns: Sequence[str], caption: str, by: Sequence
 
     def records(part: pd.DataFrame) -> Iterable[Record]:
         keys = ["model", *by, *(["prompt"] if "prompt" in part and part.prompt.nunique() > 1 else [])]
-        for values, some in part.groupby(keys, observed=True):
-            record = {
-                _KEYS.get(key, key.replace("_", " ").capitalize()): v
-                for key, v in zip(keys, values, strict=True)
-            }
-            if some.id.nunique() != part.id.nunique():
-                record["Objects"] = Number(f"{some.id.nunique():,}")
+        ordered = part.sort_values("model", kind="stable")
+        # Millimetres and pixels are never averaged together.
+        groups = ordered.groupby(keys + ["hd95_unit"] * ("hd95" in columns), observed=True, sort=False)
+        uneven = groups.id.nunique().min() < part.id.nunique()
+        for _, some in groups:
+            first = some.iloc[0]
+            record: dict[str, object] = {key.replace("_", " ").capitalize(): first[key] for key in keys}
+            if uneven:
+                record["Objects"] = words.cell(some.id.nunique(), ",.0f")
             for column in columns:
                 title, form = words.MEASURES[column]
-                record[title] = words.cell(statistics.mean(some[column], some.group), form)
+                unit = f" ({first.hd95_unit})" if column == "hd95" else ""
+                record[title + unit] = words.cell(statistics.mean(some[column], some.group), form)
             yield record
 
     return table(rows, records, caption)
@@ -121,9 +131,11 @@ def by_class(rows: pd.DataFrame, columns: Sequence[str], by: Sequence[str] = ())
     """The same table for each class, folded, where objects have labels."""
     if rows.empty or rows.label.isna().all():
         return blocks.note("These objects have no class labels, so there is no table by class.")
-    labelled = rows[rows.dataset.isin(rows.dataset[rows.label.notna()])].fillna({"label": "(none)"})
+    parts = [part for _, part in split(rows, "dataset") if part.label.notna().any()]
+    labelled = pd.concat(part.sort_values("label", kind="stable") for part in parts)
+    labelled["class"] = labelled.label.fillna("(none)")
     caption = f"Means by class. A class in fewer than {statistics.MIN_GROUPS} groups has no interval."
-    return blocks.fold("By class", means(labelled, columns, caption, ["label", *by]))
+    return blocks.fold("By class", means(labelled, columns, caption, ["class", *by]))
 
 
 def points(rows: pd.DataFrame, column: str, x: str) -> pd.DataFrame:

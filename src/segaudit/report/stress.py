@@ -38,31 +38,28 @@ def _changes(rows: pd.DataFrame, clicks: bool) -> Iterator[tuple[str, list[Compa
             yield model, found
 
 
-def _describe(model: str, changes: list[Comparison], kind: str) -> str:
-    """The range of the changes, and which of them a test tells from none."""
+def _describe(model: str, changes: list[Comparison], kind: str) -> Iterator[str]:
+    """The worst of the changes, the best, and which of them a test tells from none."""
     ranked = sorted(changes, key=lambda one: one.difference.value)
-    low, high = (
-        f"{words.phrase(one.difference, words.CHANGE)} for {one.name}" for one in (ranked[0], ranked[-1])
-    )
-    span = f"runs from {low} to {high}" if len(changes) > 1 else f"is {low}"
-    said = f"For {model}, the change in mean IoU by {kind} {span}."
-    if np.isnan(ranked[0].p):
-        return said
-    named = {
-        word: [one.name for one in changes if words.verdict(one) == word] for word in ("lower", "higher")
-    }
-    clear = [f"{word} for {words.listing(names)}" for word, names in named.items() if names]
-    return (
-        f"{said} IoU is significantly {', and '.join(clear)}."
-        if clear
-        else f"{said} No change is significant."
-    )
+    low, high = (words.phrase(one.difference, words.CHANGE) for one in (ranked[0], ranked[-1]))
+    named = {way: [one.name for one in changes if words.verdict(one) == way] for way in ("lower", "higher")}
+    clear = ", and ".join(f"{way} for {words.listing(names)}" for way, names in named.items() if names)
+    tested = f" IoU is significantly {clear}." if clear else f" No {kind} has a significant effect."
+    if all(words.verdict(one) == "same" for one in changes):
+        yield show.Lead(f"For {model}, no {kind} changes any object's IoU.")
+        return
+    tested = "" if np.isnan(ranked[0].p) else tested
+    subject = f"the {'worst ' * (len(changes) > 1)}{kind} ({ranked[0].name})"
+    yield show.Lead(f"For {model}, {subject} changes mean IoU by {low}." + tested)
+    if len(changes) > 1 and kind != "corruption":
+        yield f"Its best {kind} ({ranked[-1].name}) changes it by {high}."
 
 
 def finding(results: Results) -> show.Finding:
     def say(rows: pd.DataFrame) -> Iterator[str]:
-        for clicks, kind in ((False, "corruption"), (True, "prompt")):
-            yield from (show.Lead(_describe(model, found, kind)) for model, found in _changes(rows, clicks))
+        for clicks, kind in ((False, "corruption"), (True, "other prompt")):
+            for model, found in _changes(rows, clicks):
+                yield from _describe(model, found, kind)
 
     return show.finding(conditions(results), say)
 

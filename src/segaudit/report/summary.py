@@ -51,7 +51,10 @@ def glance(results: Results) -> Block:
     worst = attack.headline(attack.searches(results))
     sources |= {"Tight box": (worst, "iou_tight"), "Worst box found": (worst, "iou_min")}
     for source, rows in split(simulated_or_real, "source"):
-        sources[f"{source.title()} users"] = users.objects(rows.assign(dataset=rows.of_dataset)), "iou"
+        sources[f"{source.title()} users"] = (
+            users.objects(rows.assign(dataset=rows.of_dataset), "mask_choice"),
+            "iou",
+        )
 
     def records(dataset: str) -> Iterator[Record]:
         for model in results.study.models:
@@ -59,13 +62,11 @@ def glance(results: Results) -> Block:
             for title, (rows, column) in sources.items():
                 if len(part := rows[(rows.dataset == dataset) & (rows.model == model.name)]):
                     value = words.cell(statistics.mean(part[column], part.group))
-                    record[title] = blocks.Number(f"{value}\nn = {len(part):,}")
+                    record[title] = blocks.Number(f"{value}\nn = {len(part):,}, {part.mask_choice.iloc[0]}")
             yield record
 
     sections = {one.name: list(records(one.name)) for one in results.study.datasets}
-    caption = (
-        "Mean IoU, and the number of objects. Columns may rest on different objects: compare within one."
-    )
+    caption = "Mean IoU. Columns can differ in their objects (n) and mask choice, so compare within one."
     return blocks.table(sections, caption)
 
 

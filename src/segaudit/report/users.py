@@ -76,7 +76,7 @@ def finding(results: Results) -> show.Finding:
     rows = boxes(results)
     simulated = len(rows) and not (rows.source == "real").any()
     notes = ["No person drew any of these boxes. They are simulated."] if simulated else []
-    return show.finding(rows, say, notes + show.without_boxes(results))
+    return show.finding(rows, say, notes + show.box_notes(results, "users"))
 
 
 def spread(rows: pd.DataFrame) -> Block:

@@ -66,7 +66,13 @@ def listing(items: Iterable[str]) -> str:
 
 def size(rows: pd.DataFrame) -> str:
     """One dataset's sample size."""
-    return f"{count(rows.id.nunique(), 'object')} in {count(rows.group.nunique(), 'group')}"
+    objects, groups = rows.id.nunique(), rows.group.nunique()
+    return count(objects, "object") + f" in {count(groups, 'group')}" * (groups < objects)
+
+
+def mask_choice(rows: pd.DataFrame) -> str:
+    named = {choice: listing(part.model.unique()) for choice, part in split(rows, "mask_choice")}
+    return listing(named if len(named) == 1 else (f"{choice} for {names}" for choice, names in named.items()))
 
 
 def cell(estimate: Estimate | float, form: str = "z.3f") -> Number:

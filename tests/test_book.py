@@ -1,0 +1,219 @@
+"""Whole books: built by kernels and Jupyter Book, and read in a browser."""
+
+import base64
+import io
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from urllib.parse import unquote, urlparse
+
+import manual
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from studies import write_data, write_model, write_study
+
+from segaudit import SegauditError, Study, report
+from segaudit.bundle import ROOT
+from segaudit.report.book import NOTEBOOKS
+
+CHAPTERS = ["primary", "paired", "stress", "calibration", "heatmaps", "attack", "users"]
+HOSTILE = "<script>window.hit=1</script> {glue}`x` $a^$ _é猫"
+MODEL, FILE = "_<b>$x^$ `m` 猫", "={glue}`x` $1$ & é"
+
+
+def pages_of(folder):
+    return {page.stem: page.read_text(encoding="utf-8") for page in folder.glob("*.html")}
+
+
+@pytest.fixture(scope="module")
+def book(tmp_path_factory):
+    """Two models on twelve images, with names that mean something to HTML, MyST or Matplotlib."""
+    folder = tmp_path_factory.mktemp("a {book} [1]")
+    file = write_study(
+        folder,
+        images=13,
+        title=HOSTILE,
+        models=["near.py", {"source": "tight.py", "name": MODEL}],
+        data=[{"source": "discs", "name": HOSTILE, "classes": {1: HOSTILE, 2: "square"}}],
+        objects={"stress": 12, "latency": 1, "attack": 12, "heatmap": [FILE], "users": 3},
+        heatmap={"window": "all"},
+        gates=[{"metric": "iou", "at_least": 0.999, "model": MODEL}],
+    )
+    for part in ("images", "masks"):
+        (folder / "discs" / part / "smith00.png").rename(folder / "discs" / part / f"{FILE}.png")
+    (folder / "discs/images/lonely.png").write_bytes((folder / "discs/images/smith01.png").read_bytes())
+    (folder / "fault.txt").write_text(f"if image.shape[1] == 47: raise RuntimeError({HOSTILE!r})")
+    # Another environment's kernel, under the usual name, must not be the one that runs.
+    (folder / "jupyter/kernels/python3").mkdir(parents=True)
+    spec = {"argv": ["no-such-python"], "display_name": "other", "language": "python"}
+    (folder / "jupyter/kernels/python3/kernel.json").write_text(json.dumps(spec))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JUPYTER_PATH", str(folder / "jupyter"))
+        assert report.build(Study.open(file)) == folder / "out/html/index.html"
+    return folder / "out"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+def test_the_book_opens_with_findings_and_closes_with_the_method(book):
+    pages = pages_of(book / "html")
+    order = list(dict.fromkeys(re.findall(r'toctree-l1"><a [^>]*href="([\w/]+)\.html"', pages["index"])))
+    assert order[:7] == CHAPTERS and order[-1] == "method"
+    assert {f"manual/{page.stem}" for page in (ROOT / "book/manual").glob("*.md")} == set(order[7:-1])
+    for name in CHAPTERS:
+        sections = re.findall(r"<h2>([^<]+)", pages[name])
+        assert (sections[0], sections[-1]) == ("Finding", "Limits")
+    assert {file.stem for file in (ROOT / "notebooks").glob("*.py")} == set(NOTEBOOKS)
+
+
+def test_the_front_page_gives_the_tables_mean(book):
+    rows = Study.open(out=book).table("primary")
+    assert (
+        f"mean IoU is {rows.iou[rows.model == 'near'].mean():.3f} <small>("
+        in pages_of(book / "html")["index"]
+    )
+
+
+def test_losses_and_gates_are_reported(book):
+    pages = pages_of(book / "html")
+    for words in ("Measuring failed on 1 object", "Loading skipped 1 file", "0 of 1 gate passed"):
+        assert words in pages["index"]
+    for words in ("smith07", "RuntimeError", "lonely", "FAILED"):
+        assert words in pages["method"]
+
+
+def test_no_notebook_prints_a_warning(book):
+    cells = [cell for name in NOTEBOOKS for cell in nbformat.read(book / f"executed/{name}.ipynb", 4).cells]
+    outputs = [output for cell in cells for output in cell.get("outputs", ())]
+    assert {output.output_type for output in outputs} == {"execute_result"}, outputs
+
+
+def test_nbval_reproduces_the_chapters(book):
+    """Every output, pictures included, is the same when the chapter is run again."""
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--nbval",
+        "--nbval-current-env",
+        "-p",
+        "no:cacheprovider",
+    ]
+    done = subprocess.run(
+        [*command, *(f"{name}.ipynb" for name in CHAPTERS)],
+        cwd=book / "executed",
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-3000:]
+    assert int(re.search(r"(\d+) passed", done.stdout)[1]) > 7 * len(CHAPTERS)
+
+
+def test_pages_work_offline_on_a_phone_and_names_stay_text(book, browser):
+    page, faults = browser.new_page(viewport={"width": 360, "height": 700}, color_scheme="dark"), []
+    page.route(re.compile("^https?:"), lambda route: (faults.append(route.request.url), route.abort()))
+    page.on("pageerror", lambda error: faults.append(error))
+    for name in NOTEBOOKS:
+        page.goto((book / f"html/{name}.html").as_uri())
+        text = page.inner_text("article")
+        assert HOSTILE in text and MODEL in text, name
+        assert page.evaluate("window.hit") is None and not page.locator("article b").count()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, name
+        assert not page.locator("div.cell_input:visible").count()
+        images = page.eval_on_selector_all(
+            "article img", "all => all.map(one => [one.alt, one.naturalWidth])"
+        )
+        assert all(len(alt) > 10 and width for alt, width in images)
+        assert bool(images) == (name in CHAPTERS)
+        for link in set(page.eval_on_selector_all("a[href]", "all => all.map(one => one.href)")):
+            assert not link.startswith("file:") or os.path.exists(unquote(urlparse(link).path)), link  # noqa: PTH110
+    assert not faults
+    page.locator("button.primary-toggle:visible").click()
+    page.locator("a:visible", has_text="Heatmaps").first.click()
+    assert FILE in page.inner_text("article")
+    before = (status := page.locator(".segaudit-viewer output").first).inner_text()
+    page.locator(".segaudit-viewer .sv-frame").first.hover(position={"x": 30, "y": 30})
+    assert "IoU" in status.inner_text() and status.inner_text() != before
+
+
+def images_in(html):
+    """Every bitmap in a page, those inside its charts too."""
+    for kind, data in re.findall(r"data:image/([\w+]+);base64,\s*([\w+/=\s]+)", html):
+        content = base64.b64decode(data)
+        yield from images_in(content.decode()) if kind == "svg+xml" else [Image.open(io.BytesIO(content))]
+
+
+def test_a_private_book_has_no_photograph_or_file_name(book, tmp_path):
+    """Its photographs are red noise, and it replaces a book that showed photographs."""
+    folder = write_data(tmp_path / "secret-clinic", 4)
+    for file in (folder / "images").iterdir():
+        pixels = np.array(Image.open(file))
+        pixels[..., 0], pixels[..., 1:] = 255, pixels[..., 1:] // 4
+        Image.fromarray(pixels).save(file)
+    (folder / "masks/smith-lonely.png").write_bytes((folder / "masks/smith01.png").read_bytes())
+    drawn = {"id": "smith01", "user": ["Smith-A", "Smith-B"], "x1": [4, 6], "y1": 5, "x2": 22, "y2": 24}
+    pd.DataFrame(drawn).to_csv(tmp_path / "secret.csv", index=False)
+    data = [{"source": "secret-clinic", "boxes": "secret.csv"}]
+    file = write_study(tmp_path, private=True, models=["near.py"], data=data)
+    (tmp_path / "fault.txt").write_text("if image.shape[1] == 43: raise OSError('secret-clinic/smith03.png')")
+    shutil.copytree(book / "html", tmp_path / "out/html")
+    (tmp_path / "out/html/smith.png").touch()
+
+    html = report.build(Study.open(file)).parent
+    files = [path for part in (html, html.parent / "executed") for path in part.rglob("*") if path.is_file()]
+    secrets = re.compile(
+        rb"smith-?[\dabl]|secret-clinic|secret\.csv|" + re.escape(tmp_path.name.encode()), re.I
+    )
+    assert not [path for path in files if "smith" in path.name or secrets.search(path.read_bytes())]
+    pages = pages_of(html)
+    assert "Measuring failed on 1 object" in pages["index"] and "This book is private" in pages["primary"]
+    assert '"photograph": null' in pages["heatmaps"].replace('":null', '": null')
+    for name in ("primary", "heatmaps", "attack", "users"):
+        pictures = [np.array(image.convert("RGB"), int) for image in images_in(pages[name])]
+        assert pictures and all((one[..., 0] - one[..., 1]).max() < 100 for one in pictures)
+    # Under a map a photograph is grey, so it would show as many levels of grey.
+    maps = "".join(re.findall(r"data:image/svg[^\"]+", pages["heatmaps"])[:1])
+    layers = [np.array(image.convert("RGB")) for image in images_in(maps)]
+    assert layers and all(len(np.unique(one[np.ptp(one, axis=2) == 0])) < 4 for one in layers)
+
+
+def test_a_folder_that_is_not_a_book_is_kept(tmp_path):
+    file = write_study(tmp_path)
+    (tmp_path / "out/html").mkdir(parents=True)
+    (tmp_path / "out/html/thesis.html").write_text("mine")
+    with pytest.raises(SegauditError, match="not a book that segaudit wrote"):
+        report.build(Study.open(file))
+    assert (tmp_path / "out/html/thesis.html").read_text() == "mine"
+
+
+def test_one_chapter_runs_alone_as_the_manual_shows(tmp_path):
+    shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks")
+    write_model(tmp_path, "another")
+    convert, execute = re.search(r"```sh\n(.*?)\n```", manual.page("notebooks"), re.DOTALL)[1].splitlines()
+
+    def run(line):
+        words = shlex.split(line.replace("sam2.1-small", "another.py"))
+        return subprocess.run([sys.executable, "-m", *words], cwd=tmp_path, capture_output=True, text=True)
+
+    assert run(convert).returncode == 0
+    misspelt = run(execute.replace("-p model", "-p modle"))
+    assert misspelt.returncode and "Unknown parameter 'modle'. Did you mean 'model'?" in misspelt.stderr
+    assert not (tmp_path / "out").exists()
+    assert (done := run(execute)).returncode == 0, done.stderr
+    text = (tmp_path / "calibration-small.ipynb").read_text(encoding="utf-8")
+    assert "sample: 4 objects" in text and "for another" in text and "sam-vit-b" not in text
