@@ -17,6 +17,7 @@ from segaudit.models.frame import Frame, Size
 class SamModel(Model):
     """A segment-anything `Sam`. Its kin override `frame`, `_pixels` or `_features`."""
 
+    thread_safe = True
     implementation = "segaudit's encoder and decoder on segment-anything's layers"
 
     def __init__(self, network: Any, **settings: Any) -> None:

@@ -1,0 +1,49 @@
+"""SAM-HQ2: SAM-HQ's extra token on SAM 2.1, whose upscaled map already holds the image's fine features."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from segment_anything.modeling.mask_decoder import MLP
+from torch import Tensor, nn
+
+from segaudit.models import sam2_weights
+from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.checkpoints import State, load_strictly
+from segaudit.models.families import hq, parts
+from segaudit.models.families.parts import FINE, WIDTH
+from segaudit.models.frame import Frame
+from segaudit.models.sam2 import Sam2
+
+canonical = sam2_weights.canonical
+
+
+class SamHq2(Sam2):
+    def __init__(self, network: Any, head: Any, **settings: Any) -> None:
+        super().__init__(network, **settings)
+        self.head = head.to(self.device)
+        self.decoder.outputs = torch.cat([self.decoder.outputs, head.hf_token.weight])
+
+    def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
+        """The makers resize floats, where transformers rounds to whole grey levels."""
+        return super()._pixels(image.astype(np.float32), frame)
+
+    def _encode(self, image: np.ndarray, frame: Frame) -> hq.Features:
+        return hq.Features(super()._encode(image, frame), None)
+
+    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
+        return hq.decode(self.decoder, self.head, embedding, prompts, mask_choice)
+
+
+def added_layers() -> nn.ModuleDict:
+    return parts.under(
+        "mask_decoder",
+        hf_token=nn.Embedding(1, WIDTH),
+        hf_mlp=MLP(WIDTH, WIDTH, FINE, 3),
+        embedding_maskfeature=parts.refiner(),
+    )
+
+
+def build(state: State, **settings: Any) -> Model:
+    parent, added = parts.split(canonical(state), hq.ADDED)
+    return SamHq2(sam2_weights.network(parent), load_strictly(added_layers, added).mask_decoder, **settings)

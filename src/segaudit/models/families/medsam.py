@@ -1,0 +1,52 @@
+"""MedSAM: SAM ViT-B's tensors, with another way into the encoder and out of the decoder."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from skimage.transform import resize
+from torch import Tensor
+
+from segaudit.models import sam_weights
+from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.checkpoints import State
+from segaudit.models.frame import Frame, Size
+from segaudit.models.sam import SamModel
+
+_LIMIT = 50
+"""Logits are cut off here, where the sigmoid of their negative is still far from float32's zero."""
+
+
+class _ProbabilityFrame(Frame):
+    def upscale(self, logits: Tensor, cells: int | None = None) -> Tensor:
+        """Resize probabilities, as the makers do. Both classes', as 1 - p has no precision near 1."""
+        both = torch.cat([logits, -logits]).clamp(min=-_LIMIT).sigmoid()
+        inside, outside = super().upscale(both, cells).log().chunk(2)
+        return inside - outside
+
+
+class MedSam(SamModel):
+    """Any weights that are used in MedSAM's way."""
+
+    def frame(self, size: Size) -> Frame:
+        return _ProbabilityFrame.stretched(size, self.side)
+
+    def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
+        square = resize(image, frame.resized, order=3, preserve_range=True, anti_aliasing=True).astype(
+            np.uint8
+        )
+        scaled = (square - square.min()) / max(1, np.ptp(square))
+        return torch.from_numpy(scaled).to(self.device, torch.float32).permute(2, 0, 1)[None]
+
+
+class _Published(MedSam):
+    """The makers' weights, which were trained on boxes and the single mask alone."""
+
+    prompts = ("box",)
+
+    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
+        return super()._decode(embedding, prompts, "single")
+
+
+def build(state: State, **settings: Any) -> Model:
+    return _Published(sam_weights.network(state), **settings)
