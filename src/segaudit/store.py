@@ -128,11 +128,12 @@ class Store:
 
     def read(self, table: str, keys: Collection[str], columns: list[str] | None = None) -> pd.DataFrame:
         """The rows stored under `keys`, each once."""
-        with self._locked():
-            parts = [part for file in self._files(table) if (part := self._read(file, columns)) is not None]
-        if not parts:
-            return pd.DataFrame({name: pd.Series(dtype=str) for name in columns or ["key"]})
-        return _union(parts).filter(pc.field("key").isin(pa.array(list(keys), pa.string()))).to_pandas()
+        return self._rows(table, keys, columns).to_pandas()
+
+    def copy_from(self, other: "Store", table: str, keys: Collection[str]) -> None:
+        if len(rows := other._rows(table, self.missing(table, keys))):
+            with writing(self.root), self._lock:
+                self._add(table, rows)
 
     def write(self, table: str, rows: list[dict[str, Any]]) -> None:
         """Store rows, each of which has a `key`."""
@@ -156,6 +157,12 @@ class Store:
             for file in parts.keys() - {merged}:
                 file.unlink()
                 self._keys[table].pop(file.name, None)
+
+    def _rows(self, table: str, keys: Collection[str], columns: list[str] | None = None) -> pa.Table:
+        with self._locked():
+            parts = [part for file in self._files(table) if (part := self._read(file, columns)) is not None]
+        empty = pa.schema(dict.fromkeys(columns or ["key"], pa.string())).empty_table()
+        return _union(parts or [empty]).filter(pc.field("key").isin(pa.array(list(keys), pa.string())))
 
     def _add(self, table: str, part: pa.Table) -> Path:
         content = parquet_bytes(part)

@@ -13,7 +13,6 @@ from segaudit.errors import SegauditError, require_known
 if TYPE_CHECKING:
     from segaudit.study import Study
 
-_FAILURES_SHOWN = 5
 _PICTURES = (".png", ".jpg", ".pdf", ".svg")
 
 
@@ -33,11 +32,11 @@ def _start(
 
 
 def _list_losses(study: "Study") -> None:
-    failures = study.failures().drop_duplicates(["model", "dataset", "id"])
-    for row in failures.head(_FAILURES_SHOWN).itertuples():
-        echo(f"Failed: {row.model} on {row.id!r} of {row.dataset}. {row.reason}", err=True)
-    if objects := len(failures.drop_duplicates(["dataset", "id"])):
-        echo(f"Objects left out for every model: {objects}. The next run tries them again.", err=True)
+    if objects := len(study.failures().drop_duplicates(["dataset", "id"])):
+        echo(
+            f"Objects that failed, and are left out for every model: {objects}. The next run tries them again.",
+            err=True,
+        )
     if skipped := len(study.skipped()):
         echo(f"Files or objects skipped in loading: {skipped}. `segaudit check` says why.", err=True)
 
@@ -73,9 +72,7 @@ def run(
     from segaudit.study import Study
 
     given = {"tables": table, "prompt": prompt, "boxes": boxes, "private": private, **options}
-    if not study and options.get("data", ["sample"]) == ["sample"]:
-        study = "sample"
-    opened = Study.open(study, out=out, **given)
+    opened = Study.prepare(study, out=out, **given)
     if dry_run:
         return _dry_run(opened)
     if not no_book:
@@ -104,7 +101,7 @@ def run(
 @command()
 def book(
     folder: Annotated[Path, Argument(help="A finished study's folder.")],
-    out: Annotated[Path | None, Option(help="Build it here, and leave that folder as it is.")] = None,
+    out: Annotated[Path | None, Option(help="Copy the study here first, and build it here.")] = None,
 ) -> None:
     """Build the book of a finished study, with no data or weights."""
     from segaudit import report

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from segaudit.datasets import Dataset, load_dataset
 from segaudit.errors import SegauditError
@@ -95,11 +94,10 @@ class Data:
                 pool = [id for id in order if id in self.drawn_on] if real and table == "users" else order
                 ids[table] = pool[:size][:limit]
         wanted = list(dict.fromkeys(id for some in ids.values() for id in some))
-        images = list(self.dataset.select(wanted).by_image())
-        for image in tqdm(images, f"Checking {self.name}", unit="image", leave=False, delay=2):
-            read = image[:]  # a copy, so that the pixels are let go
-            for sample, fingerprint in zip(read, read.fingerprints(), strict=True):
-                self.objects[sample.id] = Object(sample.id, sample.group, sample.label, fingerprint, image)
+        taken = self.dataset.select(wanted)
+        images = {id: image for image in taken.by_image() for id in image.ids}
+        columns = wanted, taken.groups, taken.labels, taken.fingerprints(), map(images.__getitem__, wanted)
+        self.objects = dict(zip(wanted, map(Object, *columns), strict=True))
         self.skipped = drawn.skipped
         return {table: [self.objects[id] for id in some] for table, some in ids.items()}
 

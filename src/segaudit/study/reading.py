@@ -38,7 +38,7 @@ class _Loader(yaml.BaseLoader):
 
 def is_given(value: Any) -> bool:
     """Whether a value is more than a way to write nothing. Papermill passes None as text."""
-    return value is not None and not (isinstance(value, str) and value.strip().lower() in _NOTHING)
+    return value.strip().lower() not in _NOTHING if isinstance(value, str) else value not in (None, [], ())
 
 
 def located(path: str) -> str:
@@ -82,10 +82,9 @@ def _anchored(given: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _read_file(study: Path) -> dict[str, Any]:
     if not study.is_file():
-        included = sorted(file.stem for file in STUDIES.glob("*.yml"))
-        if study.suffix or len(study.parts) > 1 or study.is_dir():
+        if study.suffix or len(study.parts) > 1:
             raise SegauditError(f"No study file at {study}. Data goes after --data, a model after --model.")
-        require_known("study", str(study), included)
+        require_known("study", str(study), sorted(file.stem for file in STUDIES.glob("*.yml")))
         study = STUDIES / f"{study}.yml"
     if study.stat().st_size > MAX_FILE_BYTES:
         raise SegauditError(f"{study} is over 1 MB, so it is no study file. Data goes after --data.")
@@ -124,10 +123,10 @@ def _explain(error: ValidationError) -> str:
 def read_settings(study: str | Path | None, changes: dict[str, Any]) -> Settings:
     """The study file's settings, overruled by `changes`, whose data options apply to every dataset.
 
-    With no file, no choice of tables and no data but the embedded sample, the file is that sample's.
+    With no file, no sample sizes and no data but the embedded sample, the file is that sample's.
     """
     changes = _anchored(changes, Path.cwd())
-    if not is_given(study) and "tables" not in changes and changes.get("data", _SAMPLE) == _SAMPLE:
+    if not is_given(study) and "objects" not in changes and changes.get("data", _SAMPLE) == _SAMPLE:
         study = STUDIES / "sample.yml"
     file = Path(str(study)).expanduser() if is_given(study) else None
     given = _read_file(file) if file else {"models": list(DEFAULT_MODELS), "data": _SAMPLE}

@@ -1,5 +1,6 @@
 """Run jobs, here or on workers, and store each as it ends. Runs that share a store share out its jobs."""
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filelock import BaseFileLock, FileLock, Timeout
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from segaudit.store import Store, writing
 from segaudit.study import cost
@@ -21,7 +22,10 @@ from segaudit.study.tasks import digest
 
 _PAUSE_SECONDS = 0.05
 _SAVE_SECONDS = 30
+_FAILURES_SHOWN = 10
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, about {remaining} left"
+
+log = logging.getLogger(__name__)
 
 
 class _Claim(NamedTuple):
@@ -36,6 +40,7 @@ class Runner:
     def __init__(self, store: Store, failures: dict[str, str]) -> None:
         self.store, self.failures = store, failures
         self._held: set[BaseFileLock] = set()
+        self._told: set[str] = set()
 
     def run(self, jobs: list[Job], cluster: Cluster | None = None) -> None:
         """Store every job's rows, and put the reason for each task that fails in `failures`, by key.
@@ -108,6 +113,9 @@ class Runner:
             for task, outcome in outcomes:
                 if isinstance(outcome, str):
                     self.failures[task.key] = outcome
+                    self._tell(
+                        f"{claim.job.model.name} failed on {task.id!r} of {claim.job.dataset}. {outcome}"
+                    )
                 else:
                     unsaved[task.table] += outcome
                 if time.monotonic() - saved_at > _SAVE_SECONDS:
@@ -118,6 +126,13 @@ class Runner:
             save()
         self._release(claim.lock)
 
+    def _tell(self, failure: str) -> None:
+        """Show the first few failures at once, so that a run in which all will fail can be stopped."""
+        if failure not in self._told and len(self._told) < _FAILURES_SHOWN:
+            self._told.add(failure)
+            self._bar.clear()
+            log.warning(failure)
+
     def _claims(self, jobs: list[Job]) -> Iterator[_Claim | None]:
         """Each job that still has work, once it is ours. None means: finish what you have, and ask again."""
         while jobs:
@@ -127,18 +142,21 @@ class Runner:
                 if lock is None:
                     taken.append(job)
                     continue
-                keys = defaultdict(list)
-                for task in job.tasks:
-                    keys[task.table].append(task.key)
-                missing = set().union(*(self.store.missing(table, keys[table]) for table in keys))
-                left = replace(job, tasks=tuple(task for task in job.tasks if task.key in missing))
+                left = self._left(job)
                 self._bar.total -= cost.weight(job) - cost.weight(left)
-                if missing:
+                if left.tasks:
                     yield _Claim(left, lock)
                 else:
                     self._release(lock)
             if jobs := taken:
                 yield None
+
+    def _left(self, job: Job) -> Job:
+        keys = defaultdict(list)
+        for task in job.tasks:
+            keys[task.table].append(task.key)
+        missing = set().union(*(self.store.missing(table, keys[table]) for table in keys))
+        return replace(job, tasks=tuple(task for task in job.tasks if task.key in missing))
 
     def _claim(self, job: Job) -> Generator[None, None, BaseFileLock | None]:
         """A job's lock, unless another run has it. All claims pass one gate.
@@ -148,7 +166,7 @@ class Runner:
         while not (gate := self._try(self.store.scratch / "gate.lock")):
             yield None
         if job.timed:
-            for other in list(self.store.scratch.glob("*.job")):
+            for other in list(self.store.scratch.glob("*.job")) if self._left(job).tasks else ():
                 while not (lock := self._try(other)):
                     yield None
                 self._release(lock)

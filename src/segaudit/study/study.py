@@ -61,29 +61,33 @@ class Study:
         self._opened: dict[str, Dataset] = {}
 
     @classmethod
-    def open(
+    def open(cls, study: str | Path | None = None, *, out: str | Path | None = None, **changes: Any) -> Self:
+        """As `prepare`. But `out` alone reopens the finished study there, with no data, weights or torch."""
+        if is_given(out) and not any(map(is_given, (study, *changes.values()))):
+            folder = Path(str(out)).expanduser().resolve()
+            return cls(Manifest.read(folder), folder)
+        return cls.prepare(study, out=out, **changes)
+
+    @classmethod
+    def prepare(
         cls,
-        study: str | Path | None = None,
+        study: str | Path | None,
         *,
-        out: str | Path | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
         **changes: Any,
     ) -> Self:
-        """Check a study file, whose settings `changes` overrule: `models`, `data`, `limit` and so on.
-
-        With `out` alone, reopen the finished study in that folder, which takes no data, weights or torch.
-        """
-        changes = {
-            name: value for name, value in changes.items() if is_given(value) and value not in ([], ())
-        }
-        if is_given(out) and not is_given(study) and not changes:
-            folder = Path(str(out)).expanduser().resolve()
-            return cls(Manifest.read(folder), folder)
-        settings = read_settings(study, changes | {"out": out})
+        """Check a study file, whose settings `changes` overrule: `models`, `data`, `limit` and so on."""
+        settings = read_settings(study, changes)
         folder = Path(str(settings.out))
         store = Store(settings.store or folder / "results")
         _require_ours(folder, store)
+        if not (is_given(study) or is_given(changes.get("data"))) and (folder / NAME).exists():
+            held = [data.name for data in Manifest.read(folder).datasets]
+            if held != ["sample"]:
+                raise SegauditError(
+                    f"{folder} holds a study of {', '.join(held)}. Name its data or its study file."
+                )
         cluster = Cluster(workers, scheduler, settings.device) if workers or scheduler else None
         planner = Planner(settings, store, cluster)
         gates.check(settings, [spec.name for spec in planner.specs], list(planner.data))
@@ -128,11 +132,15 @@ class Study:
                 then(finished)
         return finished
 
-    def copy_to(self, out: Path) -> "Study":
-        """The finished study, recorded in another folder. Its rows stay where they are."""
-        manifest, out = self.compute()._source, out.resolve()
+    def copy_to(self, out: str | Path) -> "Study":
+        """The finished study, recorded in another folder. No other study's rows come with it."""
+        manifest, out = self.compute()._source, Path(out).resolve()
         assert isinstance(manifest, Manifest)
-        _require_ours(out, Store(out / "results"))
+        _require_ours(out, store := Store(out / "results"))
+        store.create()
+        for table, keys in manifest.tasks.groupby("table").key:
+            store.copy_from(manifest.store, table, keys)
+        manifest = replace(manifest, store=store)
         manifest.write(out)
         return Study(manifest, out)
 

@@ -1,0 +1,99 @@
+"""What the store and the runner cost: resuming 200,000 rows, and their share of a real study.
+
+python benchmarks/runner.py [resume] [overhead]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+from PIL import Image
+
+from segaudit.store import Store
+from segaudit.study import Study, jobs
+
+STAND_IN = Path(__file__).parents[1] / "tests" / "stand_in.py"
+IMAGES, MODELS = 500, 10
+
+
+def resume(folder: Path) -> None:
+    """The whole command, on a store with a key for each row: the worst case, as a key may cover many."""
+    rng = np.random.default_rng(0)
+    for part in ("images", "masks"):
+        (folder / "data" / part).mkdir(parents=True)
+    for n in range(IMAGES):
+        mask = np.zeros((120, 160), np.uint8)
+        mask[20:60, 20:70], mask[70:110, 90:150] = 1, 2
+        Image.fromarray(rng.integers(256, size=(120, 160, 3), dtype=np.uint8)).save(
+            folder / f"data/images/{n}.jpg"
+        )
+        Image.fromarray(mask).save(folder / f"data/masks/{n}.png")
+    for n in range(MODELS):
+        (folder / f"model{n}.py").write_text(f"{STAND_IN.read_text()}\n# {n}\n")
+    settings = {
+        "models": [f"model{n}.py" for n in range(MODELS)],
+        "data": "data",
+        "tables": ["primary", "stress"],
+        "objects": {"stress": "all"},
+        "stress": {
+            "corruptions": ["blur", "bright", "dark", "low_resolution", "noise"],
+            "severities": [1, 2, 3],
+        },
+        "out": "out",
+    }
+    (file := folder / "study.yml").write_text(yaml.safe_dump(settings))
+    Study.open(file, models=folder / "model0.py", limit=1, out=folder / "pattern").run()
+    planner, store, total = Study.open(file)._source, Store(folder / "out" / "results"), 0
+    store.create()
+    for table in settings["tables"]:  # real rows' columns, with random numbers
+        pattern, plan = pd.read_parquet(folder / "pattern" / "results" / table), planner.plan(table)
+        rows = pattern.sample(len(plan), replace=True).assign(key=plan.key.to_numpy())
+        rows = rows.assign(**{name: rng.random(len(rows)) for name in rows.select_dtypes(float)})
+        for start in range(0, len(rows), 10_000):
+            store.write(table, rows[start : start + 10_000].to_dict("records"))
+        total += len(rows)
+    for _ in range(2):  # the first also merges the files
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-m", "segaudit", "run", file, "--no-book"],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        print(
+            f"Resume {total:,} rows, from the command's start to its end: {time.perf_counter() - start:.1f} s"
+        )
+
+
+def overhead(folder: Path) -> None:
+    """All of a study of SAM 2.1 tiny that is not loading the model or measuring, imports aside."""
+    working, models = 0.0, {"models": "sam2.1-tiny", "out": folder / "out"}
+
+    def timed(function):
+        def call(*arguments):
+            nonlocal working
+            start = time.perf_counter()
+            try:
+                return function(*arguments)
+            finally:
+                working += time.perf_counter() - start
+
+        return call
+
+    jobs.run_task, jobs.loaded = timed(jobs.run_task), timed(jobs.loaded)
+    import segaudit.measurements.latency  # noqa: F401 (torch)
+
+    start = time.perf_counter()
+    Study.open("sample", **models).run()
+    total = time.perf_counter() - start
+    print(f"Runner overhead: {total - working:.2f} s of {total:.1f} s, {1 - working / total:.2%}")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ("resume", "overhead"):
+        with tempfile.TemporaryDirectory() as scratch:
+            {"resume": resume, "overhead": overhead}[name](Path(scratch))
