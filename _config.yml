@@ -19,12 +19,13 @@ bibtex_bibfiles: [references.bib]
 sphinx:
   recursive_update: true
   config:
-    # Jupyter Book's own list, less thebe and comments, which call on other sites.
+    # Jupyter Book's own list, less thebe, whose script names an outside address, and intersphinx.
     extensions:
       - sphinx_togglebutton
       - sphinx_copybutton
       - myst_nb
       - jupyter_book
+      - sphinx_comments
       - sphinx_external_toc
       - sphinx_design
       - sphinx_book_theme
