@@ -1,16 +1,15 @@
 """Images and their objects, from a name or a path."""
 
+import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from segaudit.datasets import catalogue, embedded, volumes
 from segaudit.datasets.dataset import Dataset
 from segaudit.datasets.entries import Entry, Skipped
-from segaudit.datasets.files import short_names
+from segaudit.datasets.files import pair_beside, short_names
 from segaudit.datasets.layouts import Layout, recognise
 from segaudit.datasets.options import DataOptions, parse_options
 from segaudit.datasets.pixels import Unusable
@@ -21,15 +20,21 @@ __all__ = ["DataOptions", "Dataset", "Sample", "load_dataset"]
 
 
 def load_dataset(
-    spec: str | PathLike[str], *, limit: int | None = None, seed: int = 42, **options: Any
+    spec: str | os.PathLike[str],
+    *,
+    limit: int | None = None,
+    seed: int = 42,
+    download: bool = True,
+    **options: Any,
 ) -> Dataset:
     """Open `sample`, a catalogue name, a folder or a COCO JSON file, as a lazy sequence of objects.
 
     `limit` takes a seeded draw, spread over images. `options` are the fields of `DataOptions`.
+    Without `download`, a named dataset that is absent is an error.
     """
     settings = parse_options(options)
     try:
-        data = _open(spec, settings)
+        data = _open(spec, settings, download)
     except OSError as error:
         raise SegauditError(f"The dataset {spec} cannot be read: {error}.") from None
     if limit is not None:
@@ -38,42 +43,47 @@ def load_dataset(
     return data
 
 
-def _open(spec: str | PathLike[str], options: DataOptions) -> Dataset:
+def _open(spec: str | os.PathLike[str], options: DataOptions, download: bool) -> Dataset:
     path, name = Path(spec).expanduser(), str(spec).lower().replace("_", "-")
     if name in catalogue.SOURCES and not _holds_a_dataset(path):
         if name == "sample":
             return Dataset(
                 options.name or name, name, catalogue.credit(name), options, embedded.list_images(), []
             )
-        path = catalogue.locate(name)
+        path = catalogue.locate(name, download)
     elif not str(spec) or not path.exists():
         if re.fullmatch(r"[\w-]*", str(spec)):
             require_known("dataset or folder", str(spec), catalogue.SOURCES)
         raise SegauditError(f"There is no folder or file {path.absolute()}.")
     elif path.is_file() and path.suffix.lower() != ".json":
         raise SegauditError(f"{path} is one file. Give a folder of images and masks, or a COCO JSON file.")
-    name = path.stem if path.is_file() else path.name if path.name not in ("", "..") else path.resolve().name
-    path = path.parent.resolve() / path.name if path.name not in ("", "..") else path.resolve()
+    path = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its own name
     layout, folder = recognise(path, options)
-    if options.split and not layout.splits:
-        raise SegauditError(f"The {layout.name} layout has no `split`. Give the path of the part to read.")
-    if options.images and layout.name != "coco":
+    if options.images and not layout.name.startswith("coco"):
         raise SegauditError(f"`images` is a setting for COCO files, and {path} has the {layout.name} layout.")
     options = options.model_copy(
         update={k: v for k, v in layout.settings.items() if getattr(options, k) is None}
     )
-    entries, skipped = layout.list(folder, options)
+    entries, skipped = layout.listing(folder, options)
+    if options.split and not layout.splits:
+        entries = [entry for entry in entries if options.split in entry.name.split("/")[:-1]]
+        skipped = [item for item in skipped if options.split in item[0].split("/")[:-1]]
+        if not entries:
+            raise SegauditError(
+                f"No image of {folder.path} is in a subfolder {options.split!r}, as `split` asks."
+            )
     _name(entries, layout, options)
     entries = _sliced(entries, skipped, options.axis, same_grid=layout.name == "acdc")
-    return Dataset(
-        options.name or name, layout.name, catalogue.credit(layout.name), options, entries, skipped
-    )
+    name = options.name or (path.stem if path.is_file() else path.name)
+    return Dataset(name, layout.name, catalogue.credit(layout.name), options, entries, skipped)
 
 
 def _holds_a_dataset(path: Path) -> bool:
-    with suppress(SegauditError):
-        return path.is_dir() and bool(recognise(path, DataOptions()))
-    return False
+    """A user's dataset goes before a catalogue name. A folder of results that is so named does not."""
+    if not path.is_dir():
+        return False
+    layout, folder = recognise(path, DataOptions())
+    return layout.name != "beside" or bool(pair_beside(folder.files)[0])
 
 
 def _name(entries: Sequence[Entry], layout: Layout, options: DataOptions) -> None:
@@ -81,7 +91,7 @@ def _name(entries: Sequence[Entry], layout: Layout, options: DataOptions) -> Non
 
     def find(pattern: str | None, name: str) -> str | None:
         match = re.search(pattern, name) if pattern else None
-        return match and match[1 if match.re.groups else 0]
+        return match[1 if match.re.groups else 0] if match else None
 
     for entry in entries:
         entry.group = find(options.groups or layout.group, entry.name) or ""
@@ -96,12 +106,11 @@ def _name(entries: Sequence[Entry], layout: Layout, options: DataOptions) -> Non
 def _sliced(entries: Sequence[Entry], skipped: list[Skipped], axis: int, same_grid: bool) -> list[Entry]:
     flat: list[Entry] = []
     for entry in entries:
+        if not any(map(volumes.is_volume, entry.files)):
+            flat.append(entry)
+            continue
         try:
-            flat += (
-                volumes.slices(entry, axis, same_grid)
-                if any(map(volumes.is_volume, entry.files))
-                else [entry]
-            )
+            flat += volumes.slices(entry, axis, same_grid)
         except Unusable as reason:
             skipped.append((entry.name, str(reason)))
     return flat

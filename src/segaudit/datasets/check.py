@@ -1,5 +1,6 @@
 """What the loader sees, in words and as a contact sheet, before hours are spent measuring it."""
 
+import warnings
 from collections import Counter
 from os import PathLike
 from pathlib import Path
@@ -18,11 +19,11 @@ OBJECT_COLOUR, IGNORED_COLOUR = (230, 159, 0), (86, 180, 233)
 
 
 def check(data: Dataset, out: str | PathLike[str]) -> str:
-    """Read every object, write a contact sheet to `out` (a picture, or a folder for one), and return a summary."""
+    """Read every object, write a contact sheet to `out` (a file or a folder), and return a summary."""
     path = Path(out) if Path(out).suffix and not Path(out).is_dir() else Path(out) / "contact-sheet.png"
     contact_sheet(data.draw(SHEET_OBJECTS), path)
     areas, shares, sizes, groups, labels = [], [], [], set(), Counter[str]()
-    with_ignored = with_spacing = framing = 0
+    with_ignored = with_spacing = 0
     with tqdm(desc="Measuring objects", total=len(data), leave=False, delay=2, disable=None) as bar:
         for part in data.by_image():
             for sample in part:
@@ -32,7 +33,6 @@ def check(data: Dataset, out: str | PathLike[str]) -> str:
                 labels.update([sample.label] if sample.label else [])
                 with_ignored += bool(sample.ignore.any())
                 with_spacing += sample.spacing is not None
-                framing += bool(sample.mask[[0, 0, -1, -1], [0, -1, 0, -1]].all())
                 bar.update()
             sizes.append(sample.mask.shape[::-1])
     smallest, largest = (" x ".join(map(str, pick(sizes, key=np.prod))) for pick in (min, max))
@@ -42,16 +42,12 @@ def check(data: Dataset, out: str | PathLike[str]) -> str:
         f"Layout: {data.layout}",
         *([f"Credit: {data.credit}"] if data.credit else []),
         f"Image size: {smallest}" + (f" to {largest}" if largest != smallest else ""),
-        f"Object area: {min(areas):,} to {max(areas):,} pixels; the median is {np.median(shares):.1%} of its image",
+        f"Object area: {min(areas):,} to {max(areas):,} pixels; median {np.median(shares):.1%} of the image",
         f"Objects with ignored pixels: {with_ignored:,}. With a pixel spacing: {with_spacing:,}",
     ]
     if labels:
         common = ", ".join(f"{label} ({count:,})" for label, count in labels.most_common(10))
         lines.append(f"Classes: {common}" + (f" and {len(labels) - 10} more" if len(labels) > 10 else ""))
-    if framing:
-        lines.append(
-            f"Objects that reach all four corners: {framing:,}. If masks are inverted, set `background`."
-        )
     if len(groups) < 10:
         lines.append("With under ten groups, the report gives no intervals or tests.")
     reasons: dict[str, list[str]] = {}
@@ -70,8 +66,6 @@ def _count(number: int, noun: str) -> str:
 
 
 def contact_sheet(data: Dataset, path: Path) -> None:
-    import warnings
-
     from matplotlib.figure import Figure
 
     columns = min(SHEET_COLUMNS, len(data))
@@ -102,14 +96,13 @@ def _tile(sample: Sample) -> np.ndarray:
     size = [max(1, round(side * TILE_PX / max(height, width))) for side in (width, height)]
 
     def shrink(array: np.ndarray) -> np.ndarray:
-        return cv2.resize(
-            array[view].view(np.uint8) * np.uint8(255 if array.ndim == 2 else 1),
-            size,
-            interpolation=cv2.INTER_AREA,
-        )
+        levels = array[view] * np.uint8(255 if array.dtype == bool else 1)
+        return cv2.resize(levels, size, interpolation=cv2.INTER_AREA)
 
     tile, mask = shrink(sample.image), shrink(sample.mask) > 0
     for region, colour in ((shrink(sample.ignore) > 127, IGNORED_COLOUR), (mask, OBJECT_COLOUR)):
         tile[region] = 0.55 * tile[region] + 0.45 * np.array(colour)
-    tile[cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) > mask] = OBJECT_COLOUR
+    # A black line around a white one shows on any photograph, an orange one included.
+    for width_px, shade in ((5, 0), (3, 255)):
+        tile[cv2.dilate(mask.astype(np.uint8), np.ones((width_px, width_px), np.uint8)) > mask] = shade
     return tile

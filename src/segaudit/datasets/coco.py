@@ -54,17 +54,25 @@ def _encode(shape: Any, width: int, height: int) -> Any:
                 raise ValueError("coordinates that are unpaired or far outside the image")
             encoded = rle.merge(rle.frPyObjects(polygons, height, width)) if polygons else None
         else:
-            encoded = rle.frPyObjects(shape, height, width) if isinstance(shape["counts"], list) else shape
-            whole = rle.merge(
-                [encoded, rle.frPyObjects({**shape, "counts": [0, width * height]}, height, width)]
-            )
-            if rle.area(whole) != width * height or _decode(encoded).sum() != rle.area(encoded):
-                raise ValueError("runs that do not fill the image")
+            runs = shape["counts"] if isinstance(shape["counts"], list) else _runs(shape["counts"])
+            if sum(runs) != width * height or min(runs) < 0:  # pycocotools would read or write past the mask
+                raise ValueError("runs that do not add up to the image")
+            encoded = rle.frPyObjects({"size": [height, width], "counts": runs}, height, width)
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise Unusable(f"malformed shape: {error}") from None
     if encoded is None or not rle.area(encoded):
         raise Unusable("degenerate shape")
     return encoded
+
+
+def _runs(text: str) -> list[int]:
+    """Signed numbers at five bits a character. From the fourth on, each is a change from two runs back."""
+    runs: list[int] = []
+    for number in re.findall("[P-o]*[0-O]", text):
+        value = sum(((ord(character) - 48) & 31) << 5 * place for place, character in enumerate(number))
+        value -= (value >> (5 * len(number) - 1)) << 5 * len(number)
+        runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+    return runs
 
 
 def _decode(encoded: Any) -> np.ndarray:

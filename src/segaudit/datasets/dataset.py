@@ -46,8 +46,8 @@ class Dataset(Sequence[Sample]):
     credit: str
     options: DataOptions
     _entries: list[Entry]
-    _unlisted: list[Skipped]
-    """What is left out but is no entry's doing."""
+    _left_out: list[Skipped]
+    """What was skipped before these entries were read."""
     _objects: list[tuple[Entry, str]] = field(default_factory=list)
     _scanned: int = 0
     """How many of the entries have their objects in `_objects`."""
@@ -119,9 +119,9 @@ class Dataset(Sequence[Sample]):
         """
         if n is not None and (isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1):
             raise SegauditError(f"The limit must be a whole number of at least 1, not {n!r}.")
-        if seed == self._seed:
+        if (seed := int(seed)) == self._seed:
             return replace(self[:n], _seed=seed)
-        met = list(self._unlisted)
+        met = list(self._left_out)
 
         def objects_of(entries: list[Entry]) -> Iterator[list[tuple[Entry, str]]]:
             for entry in entries:
@@ -142,9 +142,9 @@ class Dataset(Sequence[Sample]):
         return replace(self._subset(objects, met), _seed=seed)
 
     def fingerprints(self) -> list[str]:
-        """A digest of each object's image, mask, ignored pixels and spacing, from the files as they now are."""
+        """A digest of each object's image, mask, ignored pixels and spacing, as the files now have them."""
         digests = {}
-        in_file_order = sorted(self._scan(), key=lambda item: item[0].files + (item[0].name,))
+        in_file_order = sorted(self._scan(), key=lambda item: (item[0].files, item[0].name))
         for entry, id in _progress(in_file_order, f"Checking {self.name}", len(in_file_order)):
             digests[id] = self._digest(entry, id)
         return [digests[id] for id in self.ids]
@@ -160,9 +160,8 @@ class Dataset(Sequence[Sample]):
         raise SegauditError(f"The dataset {self.name!r} has no object {id!r}.")
 
     def _met(self) -> list[Skipped]:
-        return self._unlisted + [
-            item for e in self._entries[: self._scanned] for item in self._look(e).skipped
-        ]
+        scanned = self._entries[: self._scanned]
+        return self._left_out + [item for entry in scanned for item in self._look(entry).skipped]
 
     def _subset(self, objects: list[tuple[Entry, str]], skipped: list[Skipped]) -> "Dataset":
         contents: dict[Entry, _Contents] = {}
@@ -218,15 +217,16 @@ class Dataset(Sequence[Sample]):
 
     def _open(self, entry: Entry) -> tuple[Scene, dict[str, Target]]:
         state = entry, [stamp(path) for path in entry.files]
-        if self._held is None or self._held[0] != state:
-            self._held = None
-            scene = entry.read(self.options)
-            targets = scene.targets
-            if self.options.components:
-                targets = [part for target in targets for part in split_components(target)]
-            by_id = {entry.name if len(targets) == 1 else f"{entry.name}#{t.key}": t for t in targets}
-            self._held = state, scene, by_id
-        return self._held[1:]
+        if (held := self._held) and held[0] == state:
+            return held[1:]
+        self._held = held = None
+        scene = entry.read(self.options)
+        targets = scene.targets
+        if self.options.components:
+            targets = [part for target in targets for part in split_components(target)]
+        by_id = {entry.name if len(targets) == 1 else f"{entry.name}#{t.key}": t for t in targets}
+        self._held = state, scene, by_id
+        return scene, by_id
 
     def _sample(self, entry: Entry, id: str) -> Sample:
         scene, targets = self._open(entry)
@@ -253,7 +253,7 @@ def stamp(path: str) -> tuple[int, ...]:
 
 
 def _in_turn(sources: Iterable[Iterable[T]]) -> Iterator[T]:
-    """The first of each source, then the second of each, and so on, opening a source only when it is reached."""
+    """The first of each source, then the second of each, and so on. A source is opened when reached."""
     waiting: deque[Iterator[T]] = deque()
     fresh = map(iter, sources)
     while (source := next(fresh, None) or (waiting.popleft() if waiting else None)) is not None:

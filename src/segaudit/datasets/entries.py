@@ -1,4 +1,4 @@
-"""An entry names one image's files and costs nothing to hold. Reading it gives a scene: the image and its objects."""
+"""An entry names one image's files. Reading it gives a scene: the image and its objects."""
 
 import hashlib
 from collections.abc import Callable
@@ -69,7 +69,7 @@ class Pair(Entry):
             prefix = f"{number}-" if len(masks) > 1 else ""
             if prefix and not labels.objects:
                 skipped.append((f"{self.name}#{number}", "empty mask"))
-            classes = options.classes or self.classes(labels)
+            classes = {} if options.masks == "merged" else options.classes or self.classes(labels)
             for value in labels.objects:
                 key = str(number) if prefix and len(labels.objects) == 1 else prefix + labels.key(value)
                 targets.append(Target(key, partial(np.equal, labels.codes, value), classes.get(value)))

@@ -56,17 +56,20 @@ def pair(images: Files, masks: Files, kind: type[Pair] = Pair) -> Listing:
     image_paths = by_name(images)
     owners = {match[1]: name for name in image_paths if (match := _IMAGE_NAME.fullmatch(name))}
     owners.update({name: name for name in image_paths})
-    owned: dict[str, list[tuple[int, str]]] = {}
+    owned: dict[str, dict[int, str]] = {}
     orphans = []
     for name, path in by_name(masks).items():
         if name in owners:
-            owned.setdefault(owners[name], []).append((-2, path))
+            owner, number = owners[name], -1
         elif (match := _MASK_NAME.fullmatch(name)) and match[1] in owners:
-            owned.setdefault(owners[match[1]], []).append((int(match[2] or -1), path))
+            owner, number = owners[match[1]], int(match[2] or -1)
         else:
             orphans.append((name, "mask with no image"))
+            continue
+        if (other := owned.setdefault(owner, {}).setdefault(number, path)) != path:
+            raise SegauditError(f"Both {other} and {path} are the mask of {owner!r}. Remove or number one.")
     entries = [
-        kind(name, (path, *(mask for _, mask in sorted(owned[name]))))
+        kind(name, (path, *(mask for _, mask in sorted(owned[name].items()))))
         for name, path in image_paths.items()
         if name in owned
     ]

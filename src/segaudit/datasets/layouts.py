@@ -1,6 +1,7 @@
 """How each kind of folder is recognised, and which settings it gives the shared readers."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -24,9 +25,10 @@ MASK_FOLDERS = (
     *("labels", "label", "labelstr", "annotations", "segmentationclass", "boundary_gt"),
 )
 VOC_CLASSES = (  # noqa: SIM905
-    "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "
-    "pottedplant sheep sofa train tvmonitor"
+    "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike "
+    "person pottedplant sheep sofa train tvmonitor"
 ).split()
+MAX_FOLDERS_SEARCHED = 100
 
 
 @dataclass
@@ -43,7 +45,10 @@ class Folder:
 
     @cached_property
     def children(self) -> list[Path]:
-        return sorted(p for p in self.path.glob("*/") if is_visible(p.name)) if self.path.is_dir() else []
+        if not self.path.is_dir():
+            return []
+        with os.scandir(self.path) as items:
+            return sorted(Path(item) for item in items if item.is_dir() and is_visible(item.name))
 
     @cached_property
     def files(self) -> Files:
@@ -66,22 +71,27 @@ class Folder:
     def masks_named(self, pattern: str) -> bool:
         return bool(self.sides and all(re.fullmatch(pattern, name) for name, _ in self.sides[1]))
 
+    @cached_property
+    def _names(self) -> str:
+        return "".join(f"/{name}\n" for name, _ in self.files)
+
     def holds(self, pattern: str) -> bool:
-        return any(re.fullmatch(pattern, name.rpartition("/")[2]) for name, _ in self.files)
+        """Whether some file's name, at any depth, fits. One search of them all keeps a large folder quick."""
+        return bool(re.search(f"/{pattern}\n", self._names))
 
 
 @dataclass(frozen=True)
 class Layout:
     name: str
     recognise: Callable[[Folder], object]
-    list: Callable[[Folder, DataOptions], tuple[Sequence[Entry], list[Skipped]]]
+    listing: Callable[[Folder, DataOptions], tuple[Sequence[Entry], list[Skipped]]]
     settings: dict[str, Any] = field(default_factory=dict)
     group: str | None = None
     """Patterns that find the group and the class in a name."""
     label: str | None = None
     full_names: bool = False
     splits: bool = False
-    """Whether the listing takes `split`. Elsewhere a split is a subfolder."""
+    """Whether the listing takes `split`. Elsewhere a split is a subfolder of that name."""
 
 
 class StoredPair(Pair):
@@ -142,13 +152,14 @@ def _voc(folder: Folder, options: DataOptions) -> Listing:
 
 
 def _davis_videos(folder: Folder, options: DataOptions) -> Listing:
-    sizes = [p.name for p in sorted(folder.path.glob("Annotations/*/")) if folder.has(f"JPEGImages/{p.name}")]
-    size = "480p" if "480p" in sizes else sizes[0]
-    return pair(*(find_pictures(folder.path / side / size) for side in ("JPEGImages", "Annotations")))  # type: ignore[arg-type]
+    size = next((size for size in _DAVIS_SIZES if folder.has(f"Annotations/{size}")), "480p")
+    return pair(
+        find_pictures(folder.path / "JPEGImages" / size), find_pictures(folder.path / "Annotations" / size)
+    )
 
 
 def _is_davis_benchmark(folder: Folder) -> bool:
-    """Any folder may hold `img` and `gt`, so it takes the name, or the benchmark's own numbering and frames."""
+    """Any folder may hold `img` and `gt`, so it takes the name, or the benchmark's numbering and frames."""
     if not (folder.has("img", "gt") and folder.sides):
         return False
     if folder.called("davis") or not folder.masks_named(r"[0-3]\d\d"):
@@ -166,8 +177,19 @@ def _sides(folder: Folder, options: DataOptions) -> Listing:
     return pair(*folder.sides)
 
 
-def _beside(folder: Folder, options: DataOptions, keep: str = ".*", kind: type[Pair] = Pair) -> Listing:
-    return pair_beside([f for f in folder.files if re.fullmatch(keep, f[0].rpartition("/")[2])], kind)
+def _beside(folder: Folder, options: DataOptions, keep: str = "", kind: type[Pair] = Pair) -> Listing:
+    wanted = re.compile(keep).match
+    entries, skipped = pair_beside([f for f in folder.files if wanted(f[0].rpartition("/")[2])], kind)
+    if not entries:
+        raise SegauditError(
+            f"No masks were found for the {len(folder.files)} pictures in {folder.path}. Expected `images` "
+            "and `masks` folders, `a_mask.png` beside `a.png`, a COCO JSON file, or a known dataset's layout."
+        )
+    return entries, skipped
+
+
+def _coco(folder: Folder, options: DataOptions) -> tuple[Sequence[Entry], list[Skipped]]:
+    return coco.list_images(folder.path, options)
 
 
 def _cases(folder: Folder, options: DataOptions) -> Listing:
@@ -179,71 +201,61 @@ def _cases(folder: Folder, options: DataOptions) -> Listing:
     return pair(sides["img"], sides["seg"])
 
 
+_LABELS, _ON_BLACK = {"masks": "labels"}, {"background": 0}
+_PET = {"masks": "labels", "background": 2, "ignore": 3}
+_HEART = {"classes": {1: "right ventricle", 2: "myocardium", 3: "left ventricle"}}
+_DAVIS_SIZES = "480p", "1080p", "Full-Resolution"
+
 # Told by their subfolders. The first that fits is used.
 MARKED = (
-    Layout(
-        "oxford-iiit-pet",
-        lambda f: f.has("images", "annotations/trimaps"),
-        _pet,
-        {"masks": "labels", "background": 2, "ignore": 3},
-        splits=True,
-    ),
+    Layout("oxford-iiit-pet", lambda f: f.has("images", "annotations/trimaps"), _pet, _PET, splits=True),
     Layout(
         "pascal-voc",
         lambda f: f.has("JPEGImages", "SegmentationObject"),
         _voc,
-        {"masks": "labels"},
+        _LABELS | {"ignore": 255},
         splits=True,
     ),
     Layout(
         "davis-videos",
-        lambda f: any(
-            f.has(f"JPEGImages/{s}", f"Annotations/{s}") for s in ("480p", "1080p", "Full-Resolution")
-        ),
+        lambda f: any(f.has(f"JPEGImages/{size}", f"Annotations/{size}") for size in _DAVIS_SIZES),
         _davis_videos,
+        _ON_BLACK,
         group="^(.+)/",
         full_names=True,
     ),
     Layout("grabcut", lambda f: f.has("data_GT", "boundary_GT"), _sides, {"masks": "soft", "ignore": 128}),
     Layout("davis", _is_davis_benchmark, _sides, {"masks": "merged"}),
-    Layout(
-        "coco-mval",
-        lambda f: f.has("img", "gt") and f.masks_named(r"\D+\d\d_\d{12}"),
-        _sides,
-        group=r"\d{12}",
-        label=r"^\D+",
-    ),
-    Layout("berkeley", lambda f: f.sides and "189011a" in dict(f.sides[1]), _sides, group=r"^\d+"),
-    Layout("tetris", lambda f: f.called("^tetris") and f.sides, _sides, {"masks": "labels"}),
-    Layout("breps-users", lambda f: f.has("user_masks") and f.sides, _sides),
-    Layout(
-        "breps-acdc",
-        lambda f: f.masks_named(r".*patient\d+.*_gt"),
-        _sides,
-        group=r"patient\d+",
-    ),
+    Layout("coco-mval", lambda f: f.masks_named(r"\D+\d\d_\d{12}"), _sides, _ON_BLACK, r"\d{12}", r"^\D+"),
+    Layout("berkeley", lambda f: f.sides and "189011a" in dict(f.sides[1]), _sides, _ON_BLACK, r"^\d+"),
+    Layout("tetris", lambda f: f.called("^tetris") and f.sides, _sides, _LABELS),
+    Layout("breps-users", lambda f: f.has("user_masks") and f.sides, _sides, _ON_BLACK),
+    Layout("breps-acdc", lambda f: f.masks_named(r"patient\d+_frame.*_gt"), _sides, group=r"patient\d+"),
     Layout("folders", lambda f: f.sides, _sides),
     Layout(
         "coco",
-        lambda f: f.path.is_file() or coco.find_annotations(f.path),
-        lambda f, options: coco.list_images(f.path, options),
+        lambda f: (
+            f.called(r"^instances_(train|val)201[47]\.json") or f.has("annotations/instances_val2017.json")
+        ),
+        _coco,
         splits=True,
     ),
+    Layout("coco-json", lambda f: f.path.is_file() or coco.find_annotations(f.path), _coco, splits=True),
 )
 # Told by their files' names, at any depth.
 LOOSE = (
     Layout(
         "ade20k",
         lambda f: f.holds(r"ADE_\w+_seg"),
-        partial(_beside, keep=r"ADE_[a-z]+_\d+(_seg)?", kind=AdePair),
-        {"masks": "labels"},
+        partial(_beside, keep=r"ADE_[a-z]+_\d+(_seg)?$", kind=AdePair),
+        _LABELS,
     ),
     Layout(
         "acdc",
         lambda f: f.holds(r"patient\d+_frame\d+_gt"),
-        partial(_beside, keep=r"(?!patient\d+_4d).*"),
-        {"classes": {1: "right ventricle", 2: "myocardium", 3: "left ventricle"}},
-        group=r"patient\d+",
+        partial(_beside, keep=r"(?!patient\d+_4d)"),
+        _HEART,
+        r"patient\d+",
     ),
     Layout(
         "buid",
@@ -253,7 +265,7 @@ LOOSE = (
     ),
     Layout(
         "medscribble",
-        lambda f: any(re.search(r"slice/(.+/)?seg$", name) for name, _ in f.files),
+        lambda f: f.holds(r".+_axis\d_\w+slice/seg"),
         _cases,
         {"masks": "soft"},
         group=r"^(.+?)_axis\d",
@@ -261,7 +273,7 @@ LOOSE = (
         full_names=True,
     ),
     Layout("cases", lambda f: f.holds("img") and f.holds("seg"), _cases, full_names=True),
-    Layout("beside", lambda f: pair_beside(f.files)[0], _beside),
+    Layout("beside", lambda f: True, _beside),
 )
 LAYOUTS = {layout.name: layout for layout in MARKED + LOOSE}
 
@@ -282,9 +294,6 @@ def recognise(path: Path, options: DataOptions) -> tuple[Layout, Folder]:
         if found:
             return found[0]
         level = [Folder(child) for f in level for child in f.children]
-    if layout := next((layout for layout in LOOSE if layout.recognise(folder)), None):
-        return layout, folder
-    raise SegauditError(
-        f"No masks were found for the {len(folder.files)} pictures in {path}. Expected `images` and `masks` "
-        "folders, `a_mask.png` beside `a.png`, a COCO JSON file, or a known dataset's own layout."
-    )
+        if len(level) > MAX_FOLDERS_SEARCHED:
+            break
+    return next(layout for layout in LOOSE if layout.recognise(folder)), folder

@@ -1,6 +1,6 @@
 """What the values of a mask file mean. Where they could mean two things, the user is asked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -39,41 +39,49 @@ def distinct(codes: np.ndarray) -> np.ndarray:
 
 def read_labels(raster: Raster, options: DataOptions, path: str) -> Labels:
     try:
-        labels = _interpret(raster, options)
+        labels = _indexed(raster, options) if raster.palette is not None else _direct(raster, options)
+        if not options.masks and options.background is None:
+            _require_not_inverted(labels)
     except _Ambiguous as doubt:
         raise SegauditError(f"The mask {path} {doubt}") from None
-    if options.masks == "merged" and len(labels.objects) > 1:
-        merged = np.isin(labels.codes, labels.objects).astype(np.uint8)
-        if labels.void is None:
-            return Labels(merged, [1])
-        merged[labels.codes == labels.void] = 2
-        return Labels(merged, [1], void=2)
+    if options.masks == "merged":
+        void = None if labels.void is None else labels.codes == labels.void
+        return _one_object(np.isin(labels.codes, labels.objects), void)
     if len(labels.objects) > MAX_OBJECTS:
         raise SegauditError(f"The mask {path} has more values than the limit of {MAX_OBJECTS:,} objects.")
     return labels
 
 
-def _interpret(raster: Raster, options: DataOptions) -> Labels:
-    if raster.palette is not None:
-        return _indexed(raster.values, raster.palette, options)
+def _require_not_inverted(labels: Labels) -> None:
+    codes = labels.codes
+    rim = np.unique(np.r_[codes[0], codes[-1], codes[:, 0], codes[:, -1]])
+    if len(rim) == 1 and rim[0] in labels.objects and not codes.all():
+        raise _Ambiguous(
+            "has an object all around its edge, as an inverted mask has. Set `background` to that value "
+            "(255 for white) if it is no object, or to 0 if it is one."
+        )
+
+
+def _direct(raster: Raster, options: DataOptions) -> Labels:
     values = _visible(raster, options)
     if values.dtype.kind == "f":
         values = _whole_numbers(values, options)
     codes, coloured = _pack(values)
     found = distinct(codes)
-    void = options.ignore
-    if coloured and void is None and not raster.lossy and VOC_VOID in found:
-        void = VOC_VOID
-    background = options.background or 0
-    labels = Labels(codes, [int(v) for v in found if v not in (background, void)], void, coloured)
+    brightness = _brightness(codes, coloured)
     if options.masks == "soft":
-        brightness = values.max(2) if values.ndim == 3 else values
         return _cut(brightness, _full_scale(int(brightness.max())), options)
-    if options.masks and not raster.lossy:
+    background, void = options.background or 0, options.ignore
+    if coloured:  # a setting of 255 means white here, not blue
+        background, void = (v * 0x010101 if v and v < 256 else v for v in (background, void))  # type: ignore[assignment]
+        if not raster.lossy and void not in found and VOC_VOID in found:
+            void = VOC_VOID
+    labels = Labels(codes, [int(v) for v in found if v not in (background, void)], void, coloured)
+    if (options.masks and not raster.lossy) or (
+        len(labels.objects) < 2 and min(labels.objects, default=0) >= 0
+    ):
         return labels
-    if len(found) == 1 or (len(labels.objects) < 2 and found[0] >= 0):
-        return labels
-    return _several_values(labels, found, values, raster.lossy, options)
+    return _several_values(labels, found, brightness, raster.lossy, options)
 
 
 def _visible(raster: Raster, options: DataOptions) -> np.ndarray:
@@ -87,8 +95,7 @@ def _visible(raster: Raster, options: DataOptions) -> np.ndarray:
     colours = distinct(codes[opaque])
     if len(colours) > 1 and options.masks == "labels":
         return raster.values * (opaque[..., None] if raster.values.ndim == 3 else opaque)
-    darkest, brightest = _extremes(codes)
-    if len(colours) > 1 and (darkest == brightest)[opaque].mean() > 0.5 and len(colours) <= 64:
+    if 1 < len(colours) <= 64 and _flat(codes)[opaque].mean() > 0.5:
         raise _Ambiguous(
             f"has {len(colours)} flat colours on a transparent ground. Set `masks: labels` for an object a "
             "colour, or `masks: merged` for one object."
@@ -115,8 +122,8 @@ def _whole_numbers(values: np.ndarray, options: DataOptions) -> np.ndarray:
 
 def _pack(values: np.ndarray) -> tuple[np.ndarray, bool]:
     """One integer a pixel, and whether it is a colour. Grey stored as RGB is grey."""
-    if values.dtype == bool:
-        values = values.astype(np.uint8)
+    if values.min() >= 0 and values.max() < 1 << 16:
+        values = values.astype(np.min_scalar_type(int(values.max())), copy=False)
     if values.ndim == 2:
         return values, False
     red, green, blue = np.moveaxis(values, 2, 0)
@@ -127,66 +134,87 @@ def _pack(values: np.ndarray) -> tuple[np.ndarray, bool]:
     return red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue.astype(np.int32), True
 
 
-def _indexed(indices: np.ndarray, palette: np.ndarray, options: DataOptions) -> Labels:
-    """Indices are objects. Only a palette of greys, which PNG optimisers make of a plain mask, is looked at."""
+def _brightness(codes: np.ndarray, coloured: bool) -> np.ndarray:
+    """The strongest channel, so that a red mask is as bright as a white one."""
+    return (
+        np.maximum(np.maximum(codes >> 16, codes >> 8 & 255), codes & 255).astype(np.uint8)
+        if coloured
+        else codes
+    )
+
+
+def _indexed(raster: Raster, options: DataOptions) -> Labels:
+    """Indices are objects, except where a GIF encoder or a PNG optimiser gave a plain mask a palette."""
+    indices, palette, alpha = raster.values, np.asarray(raster.palette), raster.alpha
     found = distinct(indices)
-    colours = palette[found]
     if options.masks == "soft":
-        return _cut(palette.max(1)[indices], 255, options)
-    decided = options.masks or options.background is not None or options.ignore is not None
-    if not decided and (colours == colours[:, :1]).all() and colours.any():
-        greys = palette[:, 0][indices]
-        if len(found) > 3 and (level := _soft_level(greys, distinct(greys), greys, lossy=False)):
-            return _cut(greys, level, options)
-        if len(found) == 1 and colours.min() == 255:
-            return _cut(greys, 255, options)
-        if found[0] == 0 and colours[0].any() and not colours.all():
+        return _direct(Raster(palette[indices], alpha), options)
+    if not options.masks and options.background is None and options.ignore is None:
+        colours = palette[found]
+        transparent = alpha is not None and alpha.min() < alpha.max()
+        if transparent and (len(found) == 2 or _flat(indices)[np.asarray(alpha) > 0].mean() < 0.5):
+            return _cut(np.asarray(alpha), 255, options)
+        if len(found) > 4:
+            codes, coloured = _pack(palette[indices])
+            brightness = _brightness(codes, coloured)
+            if level := _soft_level(codes, distinct(codes), brightness, False, coloured):
+                return _cut(brightness, level, options)
+        if (colours == 255).all() and len(found) == 1:
+            return _one_object(np.ones(indices.shape, bool))
+        if (colours == colours[:, :1]).all() and found[0] == 0 and colours[0].any() and not colours.all():
             raise _Ambiguous(
                 "shows index 0 as light and another as black. Set `masks: soft` if the light part is the "
                 "object, or `masks: labels` if index 0 is the background."
             )
     void = options.ignore
-    # Indices 0 and 255 alone are a plain mask that was converted to a palette, unless 255 has VOC's void colour.
-    if void is None and (set(found) - {0, 255} or _pack(palette[None])[0][0, 255] == VOC_VOID):
+    # Indices 0 and 255 alone are a plain mask that was given a palette, unless that palette is VOC's.
+    if void is None and (set(found) - {0, 255} or tuple(palette[255]) == (224, 224, 192)):
         void = 255
     return Labels(indices, [int(v) for v in found if v not in (options.background or 0, void)], void)
 
 
 def _several_values(
-    labels: Labels, found: np.ndarray, values: np.ndarray, lossy: bool, options: DataOptions
+    labels: Labels, found: np.ndarray, brightness: np.ndarray, lossy: bool, options: DataOptions
 ) -> Labels:
     """Tell one object with soft edges from several objects, or say why that cannot be done."""
-    brightness = values.max(2) if values.ndim == 3 else values
-    shown = ", ".join(labels.key(int(v)) for v in found[:8]) + (", ..." if len(found) > 8 else "")
-    if labels.void is None or labels.void not in found:
-        if found[0] < 0:
-            raise _Ambiguous(f"has the values {shown}. Set `ignore: {found[0]}` or `background: {found[0]}`.")
-        if level := _soft_level(labels.codes, found, brightness, lossy, labels.coloured):
-            return _cut(brightness, level, options)
+    shown = ", ".join(f"{v:#08x}" if labels.coloured else str(v) for v in found[:8])
+    shown += ", ..." if len(found) > 8 else ""
+    if (least := labels.objects[0]) < 0:
+        raise _Ambiguous(f"has the values {shown}. Set `ignore: {least}` or `background: {least}`.")
+    if labels.void not in found and (
+        level := _soft_level(labels.codes, found, brightness, lossy, labels.coloured)
+    ):
+        return _cut(brightness, level, options)
     if lossy or _is_blended(labels.codes, found):
         raise _Ambiguous(
             f"has {len(found)} values ({shown}) that blend into each other, as after JPEG or resizing. Set "
             "`masks: soft` for one object cut at the midpoint, or save exact labels and set `masks: labels`."
         )
-    if options.background is None and found[0] != 0:
+    if options.background is None and 0 not in found:
         raise _Ambiguous(
             f"has the values {shown} and no 0. Set `background` to the value that is no object, or "
             "`masks: labels` if all are objects."
         )
-    if not labels.coloured and labels.objects[-1] in (255, 65535) and labels.objects[-1] - 1 not in found:
-        likely = labels.objects[0] if labels.objects[0] >= 64 else labels.objects[-1]
-        if options.ignore is None:
-            raise _Ambiguous(
-                f"has the values {shown}. Set `ignore: {likely}` if that value marks undecided pixels, "
-                "`masks: labels` if each value is an object, or `masks: merged` if together they are one."
-            )
+    *_, second, top = labels.objects
+    if options.ignore is None and not labels.coloured and top in (255, 65535) and second < top - 1:
+        likely = least if least >= 64 else top
+        raise _Ambiguous(
+            f"has the values {shown}. Set `ignore: {likely}` if that value marks undecided pixels, "
+            "`masks: labels` if each value is an object, or `masks: merged` if together they are one."
+        )
     return labels
 
 
 def _extremes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest value around each pixel."""
-    exact = codes if codes.dtype in (np.uint8, np.uint16) else codes.astype(np.float64)
+    exact = codes
+    if codes.dtype not in (np.uint8, np.uint16):
+        exact = codes.astype(np.float32 if codes.max() < 1 << 24 else np.float64)
     return cv2.erode(exact, _NEIGHBOURS), cv2.dilate(exact, _NEIGHBOURS)
+
+
+def _flat(codes: np.ndarray) -> np.ndarray:
+    return np.equal(*_extremes(codes))
 
 
 def _full_scale(peak: int) -> int:
@@ -194,7 +222,7 @@ def _full_scale(peak: int) -> int:
 
 
 def _soft_level(
-    codes: np.ndarray, found: np.ndarray, brightness: np.ndarray, lossy: bool, coloured: bool = False
+    codes: np.ndarray, found: np.ndarray, brightness: np.ndarray, lossy: bool, coloured: bool
 ) -> int | None:
     """The brightness of the one object, if every other value is its edge, noise or a stray pixel."""
     peak = int(brightness.max())
@@ -205,8 +233,9 @@ def _soft_level(
     white = np.count_nonzero(codes == (0xFFFFFF if coloured else 255))
     if np.count_nonzero(codes) - white <= min(STRAY_PIXELS, white / 100):
         return 255
-    plateaus = distinct(brightness[flat])
-    if ((plateaus > peak / 8) & (plateaus < peak * 3 / 4)).any():
+    # Middle tones are at home only on an edge: never in a flat patch, nor over much of the picture.
+    plateaus, middle = distinct(brightness[flat]), (brightness > peak / 8) & (brightness < peak * 3 / 4)
+    if (middle & flat).any() or middle.mean() > 0.25:
         return None
     if coloured:
         rgb = np.stack([found >> 16, found >> 8 & 255, found & 255], axis=1).astype(float)
@@ -225,16 +254,22 @@ def _soft_level(
 
 
 def _is_blended(codes: np.ndarray, found: np.ndarray) -> bool:
-    """Whether many values occur only on slopes between a lower value and a higher one."""
+    """Whether many values occur only on slopes between two others, or only as speckle."""
     darkest, brightest = _extremes(codes)
-    blends = len(found) - len(distinct(codes[(codes == darkest) | (codes == brightest)]))
-    return blends >= max(3, len(found) / 3)
+    slopes = len(found) - len(distinct(codes[(codes == darkest) | (codes == brightest)]))
+    flat = darkest == brightest
+    speckled = len(distinct(codes[flat])) < len(found) / 2 or flat[codes != 0].mean() < 0.25
+    return slopes >= max(2, len(found) / 3) or (len(found) > 12 and speckled)
 
 
 def _cut(brightness: np.ndarray, level: int, options: DataOptions) -> Labels:
     light_ground = (options.background or 0) > level / 2
     inside = (brightness > level / 2) != light_ground
-    if options.ignore is None:
-        return Labels(inside.astype(np.uint8), [1] if inside.any() else [])
-    codes = np.where(brightness == options.ignore, 2, inside).astype(np.uint8)
-    return replace(Labels(codes, [1] if (codes == 1).any() else []), void=2)
+    return _one_object(inside, None if options.ignore is None else brightness == options.ignore)
+
+
+def _one_object(inside: np.ndarray, void: np.ndarray | None = None) -> Labels:
+    codes = inside.astype(np.uint8)
+    if void is not None:
+        codes[void] = 2
+    return Labels(codes, [1] if (codes == 1).any() else [], None if void is None else 2)

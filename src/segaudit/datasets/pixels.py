@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 import cv2
 import numpy as np
@@ -64,8 +65,15 @@ def reading(path: str) -> Iterator[None]:
     except Image.DecompressionBombError:
         raise _too_large(path) from None
     except Exception as error:
-        cause = "no such file" if isinstance(error, FileNotFoundError) else " ".join(str(error).split())
-        raise Unusable(f"unreadable file {path}: {cause.replace(f' {path!r}', '')}") from error
+        name = "/".join(
+            PurePath(path).parts[-2:]
+        )  # a report lists this reason, and is read on other machines
+        cause = (
+            "absent"
+            if isinstance(error, FileNotFoundError)
+            else " ".join(str(error).replace(path, name).split())
+        )
+        raise Unusable(f"unreadable file: {name}, {cause}") from error
 
 
 def require_within_limit(path: str, width: int, height: int) -> None:
@@ -87,7 +95,8 @@ def _read_array(path: str) -> Raster:
     array = np.load(path, mmap_mode="r", allow_pickle=False)
     if array.ndim == 3 and array.shape[2] not in (1, 3, 4) and array.shape[0] in (1, 3):
         array = array.transpose(1, 2, 0)
-    if array.dtype.kind not in "buif" or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
+    channels = [(), (1,), (3,), *([(4,)] if array.dtype == np.uint8 else [])]  # four of floats are not RGBA
+    if array.dtype.kind not in "buif" or array.ndim < 2 or array.shape[2:] not in channels or not array.size:
         raise SegauditError(f"{path} holds {array.dtype} of shape {array.shape}, which is not one picture.")
     require_within_limit(path, *array.shape[:2])
     return _from_channels(np.array(array, array.dtype.newbyteorder("="), order="C"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from segaudit.datasets.dataset import stamp
 from segaudit.datasets.entries import Entry, Scene, Target, size_mismatch
-from segaudit.datasets.masks import Labels, read_labels
+from segaudit.datasets.masks import Labels, distinct, read_labels
 from segaudit.datasets.options import DataOptions
 from segaudit.datasets.pixels import Raster, Unusable, intensity_range, reading, require_within_limit, to_rgb
 from segaudit.errors import SegauditError
@@ -34,10 +34,12 @@ class Slice(Entry):
         labels = _mask_volume(mask_path, stamp(mask_path), self.turn, options.axis, reading_options)
         volume, window = _image_volume(image_path, stamp(image_path), options.axis)
         codes = labels.codes.reshape(volume.shape)[self.index].copy()
-        classes = options.classes or {}
+        classes = (
+            {} if options.masks == "merged" else {v: str(v) for v in labels.objects} | (options.classes or {})
+        )
         targets = [
-            Target(str(value), partial(np.equal, codes, value), classes.get(value, str(value)))
-            for value in sorted(set(np.unique(codes).tolist()) & set(labels.objects))
+            Target(str(value), partial(np.equal, codes, value), classes.get(value))
+            for value in sorted(set(distinct(codes).tolist()) & set(labels.objects))
         ]
         if not targets:
             raise Unusable("empty mask")
@@ -48,14 +50,17 @@ class Slice(Entry):
 
 
 def slices(volume: Entry, axis: int, same_grid: bool = False) -> list[Slice]:
-    """An entry for each slice, from the headers alone. `same_grid` takes the two arrays to match as stored."""
+    """An entry for each slice, from the headers alone. With `same_grid`, the arrays match as stored."""
     image_path, mask_path, *others = volume.files
     if others or not (is_volume(image_path) and is_volume(mask_path)):
         raise SegauditError(
             f"A NIfTI volume needs one NIfTI mask, but these pair up: {', '.join(volume.files)}."
         )
     image, mask = _load(image_path), _load(mask_path)
-    turn = None if same_grid else _alignment(image, mask, image_path, mask_path)
+    with reading(mask_path):
+        turn = None if same_grid else _alignment(image, mask, image_path, mask_path)
+    for cache in (_image_volume, _mask_volume):
+        cache.cache_clear()
     shape, mask_shape = _shape(image), _shape(mask)
     if turn:
         mask_shape = tuple(size for _, size in sorted(zip(turn, mask_shape, strict=True)))
@@ -97,9 +102,8 @@ def _alignment(image: Any, mask: Any, image_path: str, mask_path: str) -> tuple[
     from nibabel.orientations import inv_ornt_aff, io_orientation, ornt_transform
 
     def unplaced(file: Any) -> bool:
-        return (
-            not (file.header["sform_code"] or file.header["qform_code"]) or (file.affine == np.eye(4)).all()
-        )
+        """No header says where the volume lies: writers that were not told leave the origin at zero."""
+        return not (file.header["sform_code"] or file.header["qform_code"]) or not file.affine[:3, 3].any()
 
     def agrees(affine: np.ndarray) -> bool:
         """The volume's corners land within half a voxel of the image's."""
