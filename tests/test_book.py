@@ -75,7 +75,7 @@ def test_the_book_opens_with_findings_and_closes_with_the_method(book):
     assert order[:7] == CHAPTERS and order[-1] == "method"
     assert {f"manual/{page.stem}" for page in (ROOT / "book/manual").glob("*.md")} == set(order[7:-1])
     for name in CHAPTERS:
-        sections = re.findall(r"<h2>([^<]+)", pages[name])
+        sections = re.findall(r"<h2>([^<]+)<a ", pages[name])
         assert (sections[0], sections[-1]) == ("Finding", "Limits")
     assert {file.stem for file in (ROOT / "notebooks").glob("*.py")} == set(NOTEBOOKS)
 
@@ -135,6 +135,9 @@ def test_pages_work_offline_on_a_phone_and_names_stay_text(book, browser):
         assert page.evaluate("window.hit") is None and not page.locator("article b").count()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, name
         assert not page.locator("div.cell_input:visible").count()
+        assert page.eval_on_selector_all(
+            ".scroll", "all => all.every(one => one.scrollWidth <= one.clientWidth)"
+        )
         images = page.eval_on_selector_all(
             "article img", "all => all.map(one => [one.alt, one.naturalWidth])"
         )

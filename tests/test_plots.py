@@ -16,7 +16,9 @@ def test_each_pixel_shows_a_box_that_has_a_corner_there(corners):
     (x1, x2), (y1, y2) = sorted(corners[:2]), sorted(corners[2:])
     sizes, cells = np.arange(24), np.arange(24.0 * 24).reshape(24, 24)
     heatmap = Heatmap((x1, y1, x2, y2), (10, 12), sizes, sizes, cells, cells >= 0)
-    boxes = heatmap.boxes.reshape(-1, 4)[heatmaps.corner_map(heatmap).astype(int)]
+    boxes = heatmap.boxes.reshape(-1, 4)[
+        heatmaps.corner_map(heatmap, np.arange(10), np.arange(12)).astype(int)
+    ]
     ys, xs = np.indices((10, 12))
     assert ((boxes[..., 0] == xs) | (boxes[..., 2] == xs)).all()
     assert ((boxes[..., 1] == ys) | (boxes[..., 3] == ys)).all()
@@ -25,7 +27,7 @@ def test_each_pixel_shows_a_box_that_has_a_corner_there(corners):
 def test_a_window_paints_only_its_own_corners():
     sizes = np.arange(18, 23)
     heatmap = Heatmap((10, 10, 30, 30), (41, 41), sizes, sizes, np.ones((5, 5)), np.ones((5, 5), bool))
-    painted = np.flatnonzero(np.isfinite(heatmaps.corner_map(heatmap)).any(0))
+    painted = np.flatnonzero(np.isfinite(heatmaps.corner_map(heatmap, np.arange(41), np.arange(41))).any(0))
     assert list(painted) == [9, 10, 11, 29, 30, 31]
 
 

@@ -14,7 +14,7 @@ from segaudit.metrics import decode_mask
 from segaudit.plots.pictures import GROUND, overlays
 from segaudit.plots.style import WIDTH, styled
 
-_MOST_PIXELS = 800
+_MOST_PIXELS = 1200
 
 
 def _cells(pixels: np.ndarray, centre: int, sizes: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -28,32 +28,32 @@ def _cells(pixels: np.ndarray, centre: int, sizes: np.ndarray, step: int) -> tup
     return cells, abs(edges - pixels) <= step // 2
 
 
-def corner_map(heatmap: Heatmap, stride: int = 1) -> np.ndarray:
-    """(H, W): the IoU of a box with a corner at every `stride`-th pixel; NaN where the map has none."""
-    (x, y), (height, width) = heatmap.centre, heatmap.size
-    rows, has_row = _cells(np.arange(0, height, stride), y, heatmap.heights, heatmap.step)
-    columns, has_column = _cells(np.arange(0, width, stride), x, heatmap.widths, heatmap.step)
+def corner_map(heatmap: Heatmap, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+    """(ys, xs): the IoU of a box with a corner at each of those pixels; NaN where the map has none."""
+    rows, has_row = _cells(ys, heatmap.centre[1], heatmap.heights, heatmap.step)
+    columns, has_column = _cells(xs, heatmap.centre[0], heatmap.widths, heatmap.step)
     return np.where(has_row[:, None] & has_column, heatmap.iou[np.ix_(rows, columns)], np.nan)
 
 
 @styled
 def draw_over_image(axes: Axes, heatmap: Heatmap, image: np.ndarray | None) -> None:
     """Each box's IoU at its corners, over a grey copy of the photograph, with the tight box."""
-    (height, width), stride = heatmap.size, 1 + max(heatmap.size) // (2 * _MOST_PIXELS)
-    span, values = (-0.5, width - 0.5, height - 0.5, -0.5), corner_map(heatmap, stride)
+    reach = max(3 * max(heatmap.widths[-1], heatmap.heights[-1]) // 4, 24)
+    stride = 1 + min(2 * reach, max(heatmap.size)) // _MOST_PIXELS
+    xs, ys = (
+        np.arange(max(centre - reach, 0), min(centre + reach, side), stride)
+        for centre, side in zip(heatmap.centre, heatmap.size[::-1], strict=True)
+    )
+    span, values = (xs[0] - 0.5, xs[-1] + 0.5, ys[-1] + 0.5, ys[0] - 0.5), corner_map(heatmap, ys, xs)
     if image is not None:
-        axes.imshow(image[::stride, ::stride].mean(2), "gray", vmin=0, vmax=255, extent=span)
+        axes.imshow(image[np.ix_(ys, xs)].mean(2), "gray", vmin=0, vmax=255, extent=span)
     alpha = 0.7 if image is not None and np.isfinite(values).mean() > 0.5 else 1.0
     shown = axes.imshow(values, "viridis", vmin=0, vmax=1, extent=span, alpha=alpha, interpolation="nearest")
     x1, y1, x2, y2 = heatmap.tight_box
     axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color="white", linewidth=0.8))
-    reach = max(0.75 * max(heatmap.widths[-1], heatmap.heights[-1]), 24)
-    x, y = heatmap.centre
-    axes.set_xlim(max(x - reach, span[0]), min(x + reach, span[1]))
-    axes.set_ylim(min(y + reach, span[2]), max(y - reach, span[3]))
     axes.set(xlabel="x (pixels)", ylabel="y (pixels)", facecolor=GROUND)
     axes.grid(False)
-    plt.colorbar(shown, ax=axes, label="IoU")
+    axes.figure.colorbar(shown, ax=axes, label="IoU")
 
 
 @styled
@@ -69,7 +69,7 @@ def draw_grid(axes: Axes, heatmap: Heatmap, evaluated: bool = False) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.grid(False)
-    bar = plt.colorbar(shown, ax=axes, label=None if evaluated else "IoU")
+    bar = axes.figure.colorbar(shown, ax=axes, label=None if evaluated else "IoU")
     if evaluated:
         bar.set_ticks([0.25, 0.75], labels=["interpolated", "evaluated"], rotation=90, va="center")
 

@@ -86,7 +86,8 @@ def table(sections: Mapping[str, Sequence[Record]], caption: str) -> Block:
         for record in records:
             cells = {name: str(record.get(name, "")).partition("\n") for name in columns}
             row = (
-                f"<td{kinds[k]}>{escape(a)} <small>{escape(b)}</small></td>" for k, (a, _, b) in cells.items()
+                f'<td{kinds[k]} data-title="{escape(k)}">{escape(a)} <small>{escape(b)}</small></td>'
+                for k, (a, _, b) in cells.items()
             )
             html += f"<tr>{''.join(row)}</tr>"
             lines.append(" | ".join(f"{a} ({b})" if b else a for a, _, b in cells.values()))

@@ -105,7 +105,10 @@ def geometry(objects: pd.DataFrame) -> Block:
     def draw(rows: pd.DataFrame) -> Block:
         panels = []
         for column in _SHAPE:
-            title, scale = MEASURES[column].title, "linear" if column == "solidity" else "log"
+            title, scale = (
+                MEASURES[column].title,
+                "log" if rows[column].max() > 10 * rows[column].min() else "linear",
+            )
             chart = charts.scatter(
                 rows, column, "iou", xlabel=title, xscale=scale, ylabel="IoU", ylim=charts.UNIT
             )

@@ -33,7 +33,7 @@ def sizes(results: Results) -> Block:
 
 
 def models(results: Results) -> Block:
-    study, sections = results.study, {}
+    study, sections = results.study, dict[str, list[dict[str, str]]]()
     for model in study.models:
         choices = pd.Series({table: model.mask_choices[table] for table in study.settings.tables})
         facts = {

@@ -1,6 +1,7 @@
 """Other people's figures beside ours. Theirs are read from data/published, and always marked as theirs."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def stt(results: Results) -> Block:
     for sample in source["samples"]:
         first = rows[rows["rank"] < sample["drawn"]]
         caption = f"Published figures are the {source['source']}'s, on {sample['images']} images."
-        tables += show.table(first, lambda part: records(part, sample), caption)  # noqa: B023 (called at once)
+        tables += show.table(first, partial(records, sample=sample), caption)
     closing = (
         f"Their times are from a {source['hardware']}, so only the ratio between models carries over. Our "
         f"undecided pixels count as background here. They also report that {words.listing(source['claims'])}."

@@ -100,10 +100,10 @@ def errors(rows: pd.DataFrame) -> Block:
         chart = charts.scatter(part, "ciou_loss", "iou", xlabel="CIoU loss", ylabel="IoU", ylim=charts.UNIT)
         yield blocks.panel(chart, "What each box gives", "The mask's IoU against the box's CIoU loss.")
 
-    def record(name: str, gamma: Realism | None) -> dict[str, object]:
+    def record(name: str, gamma: Realism | None) -> Record:
         values = (gamma.shape, gamma.scale, *gamma.quantile([0.5, 0.95])) if gamma else (np.nan,) * 4
         titles = ("Shape", "Scale", "Median loss", "95th percentile")
-        return {"Boxes": name} | {title: cell(value) for title, value in zip(titles, values, strict=True)}
+        return {"Boxes": name, **{title: cell(value) for title, value in zip(titles, values, strict=True)}}
 
     def records(part: pd.DataFrame) -> Iterator[Record]:
         drawn = _once(part)

@@ -1,0 +1,82 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Cliffs
+#
+# **Aims.** Read a heatmap of boxes, find where one pixel changes the mask, and see why a coarse grid is not
+# enough.
+
+# %%
+import numpy as np
+from IPython.display import display
+from matplotlib import pyplot as plt
+
+import segaudit as sa
+from segaudit.plots.pictures import overlays
+
+model, sample = sa.load_model("sam2.1-tiny"), sa.load_dataset("sample")[0]
+
+# %% [markdown]
+# ## One edge at a time
+#
+# We move the tight box's right edge a pixel at a time, and score each mask.
+
+# %%
+moves = np.arange(-50, 51)
+boxes = sample.tight_box + moves[:, None] * [0, 0, 1, 0]
+ious = sa.score_boxes(model, sample, boxes)
+plt.plot(moves, ious)
+plt.gca().set(xlabel="move of the right edge, pixels", ylabel="IoU")
+plt.show()
+
+# %% [markdown]
+# **Exercise 1.** Find the two neighbouring boxes whose IoUs differ most, and draw their masks with
+# `model.predict` and `overlays`. A change of over 0.1 is called a cliff. Is this one?
+
+# %% tags=["solution"]
+steepest = np.abs(np.diff(ious)).argmax()
+pair = boxes[steepest : steepest + 2]
+print(pair, ious[steepest : steepest + 2].round(3))
+display(
+    *overlays(sample.image, sample.mask, list(zip(model.predict(sample.image, pair)[0], pair, strict=True)))
+)
+
+# %% [markdown]
+# **Exercise 2.** A network is a continuous function of its box. But this one makes three masks and returns
+# the one that it scores highest. How can that make a jump? Plot the same sweep with `mask_choice="single"`
+# beside it.
+
+# %% tags=["solution"]
+plt.plot(moves, ious, label="best of three")
+plt.plot(moves, sa.score_boxes(model, sample, boxes, "single"), "--", label="single")
+plt.gca().set(xlabel="move of the right edge, pixels", ylabel="IoU")
+plt.legend()
+plt.show()
+# Where two scores cross, the answer changes masks at once. A single mask can fall steeply too: a wide region
+# whose logits are near 0 changes sides together, and SAM 2 swaps an unstable single mask for another
+# candidate.
+
+# %% [markdown]
+# ## Width and height together
+#
+# A heatmap holds the IoU of every box with the tight box's centre. This one takes every sixth width and
+# height.
+
+# %%
+found = sa.heatmap(model, sample, window=25, step=6)
+found.plot()
+
+# %% [markdown]
+# **Exercise 3.** The search evaluated only the cells in `found.evaluated`, and interpolated the others. What
+# share was that? Describe a failure that it would miss, and say how you could be sure that there is none.
+
+# %% tags=["solution"]
+print(f"{found.evaluated.mean():.0%} of {found.iou.size} cells")
+# It misses a small island of bad boxes that no evaluated box touches. Only method="exhaustive" at step=1
+# rules that out, and even then only for boxes that share this centre.
