@@ -3,12 +3,12 @@
 import hashlib
 import json
 import os
-import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from subprocess import PIPE, Popen
 
 import numpy as np
 import pytest
@@ -59,47 +59,42 @@ def serving(files):
         server.shutdown()
 
 
-def resolve_elsewhere(specs, endpoint, home):
-    """A line for each spec from a new process, as the hub's client reads its settings on import."""
+def start_resolver(endpoint, home):
+    """A process that answers each spec with a line. The hub's client reads its settings only on import."""
     code = (
         "import sys; from segaudit.models.catalogue import *\n"
-        "for spec in sys.argv[1:]:\n"
+        "for spec in sys.stdin:\n"
         "    try: found = resolve_model(spec); print(found.name, found.fingerprint, 'torch' in sys.modules)\n"
         "    except SegauditError as error: print(error)"
     )
-    kept = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
-    settings = {"HF_ENDPOINT": endpoint, "HF_HOME": str(home), "no_proxy": "127.0.0.1"}
-    done = subprocess.run(
-        [sys.executable, "-c", code, *specs], env=kept | settings, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines()
+    env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+    env |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(home), "no_proxy": "127.0.0.1"}
+    return Popen([sys.executable, "-uc", code], env=env, stdin=PIPE, stdout=PIPE, text=True)
 
 
 def test_hub_ids_online_then_offline(tmp_path, weights):
     (weights / "sam-vit-l").mkdir(parents=True)
     (weights / "sam-vit-l/model.safetensors").write_bytes(b"never opened")
     files = {"README.md": b"", "best.safetensors": save(shrunken.state("sam", 64))}
-    specs = [
-        "SAM-ViT-L",
-        "facebook/sam-vit-large",
-        "stt-b",
-        "lab/absent",
-        "lab/tuned",
-        "lab/tuned/best.safetensors",
-    ]
-    with serving(files) as endpoint:
-        named, by_id, refused, absent, tuned, by_file = resolve_elsewhere(specs, endpoint, tmp_path)
-    assert (
-        named.startswith("sam-vit-l ") and named.endswith(" False") and by_id.split()[1] == named.split()[1]
-    )
-    assert "refused (HTTP 403)" in refused and str(weights / "stt-b") in refused
-    assert "lab/absent" in absent and "not found" in absent
-    assert tuned.startswith("tuned ") and by_file == tuned.replace("tuned", "best")
 
-    cached, *unreachable = resolve_elsewhere(["lab/tuned", "sam-vit-b", "lab/absent"], endpoint, tmp_path)
-    assert cached == tuned
-    assert [("cannot be reached" in line) for line in unreachable] == [True, True]
+    def ask(spec):
+        print(spec, file=resolver.stdin, flush=True)
+        return resolver.stdout.readline()
+
+    with ExitStack() as online, start_resolver(online.enter_context(serving(files)), tmp_path) as resolver:
+        name, fingerprint, imported_torch = ask("SAM-ViT-L").split()
+        assert (name, imported_torch) == ("sam-vit-l", "False")
+        assert fingerprint in ask("facebook/sam-vit-large")
+        refused = ask("stt-b")
+        assert "refused (HTTP 403)" in refused and str(weights / "stt-b") in refused
+        assert "lab/absent from Hugging Face: it was not found" in ask("lab/absent")
+        tuned = ask("lab/tuned")
+        assert tuned.startswith("tuned ")
+        assert ask("lab/tuned/best.safetensors") == tuned.replace("tuned", "best")
+
+        online.close()
+        assert ask("lab/tuned") == tuned
+        assert "cannot be reached" in ask("sam-vit-b") and "cannot be reached" in ask("lab/absent")
 
 
 def test_weights_from_an_address(weights, monkeypatch):

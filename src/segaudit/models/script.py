@@ -47,5 +47,5 @@ def digest(path: Path, variables: dict[str, Any]) -> str:
         plain = not isinstance(value, nn.Module) and not inspect.ismodule(value)
         for held in getattr(value, "__dict__", {}).values() if plain else [value]:
             for tensor in [*held.parameters(), *held.buffers()] if isinstance(held, nn.Module) else []:
-                total.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+                total.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return total.hexdigest()

@@ -122,13 +122,17 @@ class TwoWay(nn.Module):
         return queries + self.final_attn_token_to_image(self.final_norm(queries), context), context
 
 
-class Doubling(nn.ConvTranspose2d):
+class Doubling(nn.Module):
     """A transposed convolution of kernel and stride 2 as one product: (n, h, w, C) -> (n, 2h, 2w, C')."""
 
     def __init__(self, before: int, after: int) -> None:
-        super().__init__(before, after, 2, 2)
+        super().__init__()
+        self.weight, self.bias = (
+            nn.Parameter(torch.empty(before, after, 2, 2)),
+            nn.Parameter(torch.empty(after)),
+        )
 
-    def forward(self, x: Tensor, output_size: object = None) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         return torch.einsum("nhwc,cdij->nhiwjd", x, self.weight).flatten(3, 4).flatten(1, 2) + self.bias
 
 
