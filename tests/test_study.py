@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
+import shrunken
+import torch
+from manual import examples
 from PIL import Image
 from stand_in import StandIn
 from studies import QUICK, assert_same_tables, calls, write_data, write_model, write_study
@@ -19,6 +22,7 @@ from segaudit.study import Study, inputs, tasks
 from segaudit.study.jobs import unload
 from segaudit.study.settings import TABLES
 from segaudit.study.trial import clearly_better
+from segaudit.study.verify import verify
 
 
 @pytest.fixture(autouse=True)
@@ -87,19 +91,18 @@ def test_a_finished_study_opens_with_no_data_weights_or_torch(tmp_path):
 import sys, segaudit as sa
 study = sa.Study.open(out={str(moved)!r})
 rows = study.table("primary")
-print(len(rows), len(study.table("attack")), study.sample("discs", rows.id[0]), len(study.summary()["models"]))
+print(len(rows), len(study.table("attack")), study.sample("discs", rows.id[0]), study.summary()["passed"])
 print({{"torch", "transformers"}} & set(sys.modules))
 """
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert said.split() == ["4", "0", "None", "2", "set()"]
+    assert said.split() == ["4", "0", "None", "True", "set()"]
 
 
-def test_pandas_alone_reads_the_results(done):
-    keys = pd.read_parquet(done / "out" / "manifest.parquet", columns=["key", "model", "id"])
-    rows = keys.merge(pd.read_parquet(done / "out" / "results" / "primary")[["key", "iou"]])
-    assert rows.drop(columns="key").equals(
-        Study.open(out=done / "out").table("primary")[["model", "id", "iou"]]
-    )
+def test_the_manuals_pandas_recipe_gives_the_studys_table(done, monkeypatch):
+    monkeypatch.chdir(done)
+    exec(examples("results", "Reading it with pandas")[0].replace("out/study", "out"), names := {})
+    columns = ["model", "dataset", "id", "iou"]
+    assert names["rows"][columns].equals(Study.open(out="out").table("primary")[columns])
 
 
 def test_a_notebook_alone_computes_its_table_and_leaves_the_folders_study(done, copy):
@@ -361,6 +364,15 @@ def test_a_trial_finds_medsams_preprocessing_from_boxes_says_so_and_is_stored(tm
     assert set(study.table("attack").query("model == 'tuned'").mask_choice) == {"single"}
     assert open_tuned(tmp_path, monkeypatch, "medsam", "single").run().models == study.models
     assert not LOADS
+
+
+def test_a_checkpoint_file_goes_through_its_trial_and_verifies(tmp_path):
+    torch.save({"model": shrunken.state("sam", 64)}, tmp_path / "tuned.pth")
+    study = Study.open(write_study(tmp_path, models="tuned.pth", tables=["primary"], limit=2)).run()
+    tried = pd.read_parquet(tmp_path / "out" / "results" / "trial")
+    assert len(tried) == 2 * 2 * 2 * 2 and study.failures().empty
+    assert "preprocessing" in study.models[0].notes[0] and "mask choice" in study.models[0].notes[1]
+    assert list(verify(tmp_path / "out", 2).difference) == [0, 0]
 
 
 def test_defaults_stand_when_nothing_is_clearly_better(tmp_path, monkeypatch):

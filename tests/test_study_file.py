@@ -1,12 +1,14 @@
 import re
 
 import pytest
+from manual import page
 
 from segaudit.datasets.catalogue import SOURCES
 from segaudit.errors import SegauditError
 from segaudit.measurements.attack import EVALUATIONS
 from segaudit.models.base import MASK_CHOICES, PRECISIONS
 from segaudit.models.entries import CATALOGUE
+from segaudit.study import gates
 from segaudit.study.reading import STUDIES, located, read_settings
 
 CLEAN = """\
@@ -149,3 +151,10 @@ def test_included_studies_name_only_what_the_catalogues_have(name):
 def test_without_a_file_the_sample_is_small_and_other_data_gets_the_defaults():
     assert read_settings(None, {"models": "stt-b"}).objects == read_settings("sample", {}).objects
     assert read_settings(None, {"data": "grabcut"}).objects.attack is None
+
+
+def test_the_manuals_examples_are_one_valid_study(read):
+    blocks = re.findall(r"```yaml\n(.*?)```", page("studies"), re.DOTALL)
+    study = read("".join(blocks))
+    gates.check(study, ["sam-vit-b", "tuned"], ["oxford-iiit-pet", "scans"])
+    assert len(study.gates) == 3

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import ExitStack
 
 import pytest
@@ -56,7 +57,7 @@ def study(tmp_path):
 
 
 def run(study, most=None, together=0, file_limit=None):
-    """A run that logs when each job starts and ends, and stalls after `most` of them to wait for its death."""
+    """A run that logs when each job starts and ends, and after `most` of them waits to be killed."""
     import resource
 
     log, run_job, done = study.parent / "calls.log", runner.run_job, []
@@ -197,12 +198,12 @@ def test_dask_gives_the_same_tables_also_when_a_worker_is_killed(dask, study, un
     here, there = str(os.getpid()), [str(worker.pid) for worker in workers]
     loads = Counter((model, pid) for model, pid, _ in calls(tmp_path, "first"))
     assert loads == {(model, pid): 1 for model in ("near", "tight") for pid in (here, *there)}
-    # All that this process encoded is each model's warm-up and timing, and the workers did no more than the rest.
+    # This process encoded only for each model's warm-up and timing.
     assert Counter(pid == here for _, pid, _ in calls(tmp_path)) == {True: 4, False: JOBS - 2}
 
     (tmp_path / "calls.log").unlink()
-    die = f"if os.getpid() == {there[0]} and (HERE / 'calls.log').read_text().count(' {there[0]} ') > 4: os.kill(os.getpid(), 9)"
-    (tmp_path / "fault.txt").write_text(die)
+    midway = f"os.getpid() == {there[0]} and (HERE / 'calls.log').read_text().count(' {there[0]} ') > 4"
+    (tmp_path / "fault.txt").write_text(f"if {midway}: os.kill(os.getpid(), 9)")
     Study.open(study, scheduler=address, out=tmp_path / "second").run()
     assert workers[0].wait(60) == -signal.SIGKILL
     assert_same_tables(tmp_path / "second", undisturbed)
@@ -234,6 +235,25 @@ def test_local_workers_listen_on_loopback_only_and_leave_the_timing_here(tmp_pat
     (tmp_path / "fault.txt").unlink()
     Study.open(study, out=tmp_path / "alone").run()
     assert_same_tables(tmp_path / "out", tmp_path / "alone")
+
+
+def test_only_the_job_that_kills_its_worker_is_a_failure(tmp_path, monkeypatch):
+    class Fragile(cluster.Cluster):
+        """Image 1 takes down whichever job runs beside it, as it would on a worker with two threads."""
+
+        def submit(self, job):
+            seen.append(job.data.ids[0])
+            future = Future()
+            if seen[-1] == "smith01" or (seen[-1] == "smith03" and seen.count("smith03") == 1):
+                future.set_exception(distributed.KilledWorker("job", None, 1))
+            else:
+                future.set_result(jobs.run_on_worker(job))
+            return future
+
+    distributed, seen = pytest.importorskip("distributed"), []
+    monkeypatch.setattr("segaudit.study.study.Cluster", Fragile)
+    found = Study.open(write_study(tmp_path, models="near.py", tables=["primary"]), workers=1).run()
+    assert list(found.failures().id) == ["smith01"] and "smith03" in set(found.table("primary").id)
 
 
 def test_each_worker_gets_a_visible_gpu_and_its_share_of_threads(monkeypatch):

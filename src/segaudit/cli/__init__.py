@@ -1,7 +1,6 @@
 """The `segaudit` command. Each command imports what it needs, so that --help is instant."""
 
 import logging
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +17,8 @@ _PICTURES = (".png", ".jpg", ".pdf", ".svg")
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         echo(f"segaudit {version('segaudit')}")
         raise Exit
 
@@ -33,10 +34,7 @@ def _start(
 
 def _list_losses(study: "Study") -> None:
     if objects := len(study.failures().drop_duplicates(["dataset", "id"])):
-        echo(
-            f"Objects that failed, and are left out for every model: {objects}. The next run tries them again.",
-            err=True,
-        )
+        echo(f"Failed objects, left out for every model until a run succeeds: {objects}.", err=True)
     if skipped := len(study.skipped()):
         echo(f"Files or objects skipped in loading: {skipped}. `segaudit check` says why.", err=True)
 

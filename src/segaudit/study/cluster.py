@@ -57,8 +57,8 @@ class Cluster:
             self._asked, self._capacity = time.monotonic(), sum(min(n, _JOBS_A_WORKER) for n in threads)
         return max(1, self._capacity)
 
-    def outcomes(self, future: Future, job: Job) -> list[Outcome]:
-        """Dask gives a dead worker's jobs to others. One that keeps killing its worker is a failure."""
+    def outcomes(self, future: Future) -> list[Outcome] | None:
+        """Dask gives a dead worker's jobs to others. None if it gave up, since those died too."""
         from distributed import KilledWorker
 
         if future.cancelled():
@@ -66,7 +66,7 @@ class Cluster:
         try:
             return future.result()
         except KilledWorker:
-            return [(task, "Its worker died each time that it was tried.") for task in job.tasks]
+            return None
 
     def close(self) -> None:
         self._client = None
@@ -101,7 +101,7 @@ class Cluster:
 
         cluster = SpecCluster(
             {n: {"cls": Nanny, "options": {**options, "env": env}} for n, env in enumerate(environments)},
-            scheduler={"cls": Scheduler, "options": {**_LOOPBACK, "port": 0}},
+            scheduler={"cls": Scheduler, "options": {**_LOOPBACK, "port": 0, "allowed_failures": 1}},
             silence_logs=logging.ERROR,
         )
         return self._opened.enter_context(cluster).scheduler_address

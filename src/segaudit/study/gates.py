@@ -52,7 +52,7 @@ def _where(gate: Gate) -> dict[str, Any]:
 def _equal(column: pd.Series, value: Any) -> pd.Series:
     if column.dtype.kind in "if":
         return column == pd.to_numeric(value, errors="coerce")
-    return column.astype(str).str.lower() == str(value).lower()
+    return column.isin([one for one in column.dropna().unique() if str(one).lower() == str(value).lower()])
 
 
 def check(study: Settings, models: Collection[str], datasets: Collection[str]) -> None:
@@ -95,19 +95,13 @@ def _describe(gate: Gate) -> str:
     return f"{gate.metric} ({_table(gate)}{where}) {condition}"
 
 
-def _objects(gate: Gate, rows: pd.DataFrame) -> pd.DataFrame:
-    """A `value` for each model and object: the mean of the rows that the gate is about."""
+def _objects(gate: Gate, rows: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+    """A row for each model and object, with the means of the rows that the gate is about."""
     names, kept = ["model", "dataset", "id", "group"], pd.Series(True, rows.index)
     for name, value in _where(gate).items() if len(rows) else ():
         kept &= _equal(rows[name], value)
-    rows = rows.reindex(columns=[*names, gate.metric])[kept]
-    return (
-        rows[gate.metric]
-        .astype(float)
-        .groupby([rows[name] for name in names], sort=False)
-        .mean()
-        .reset_index(name="value")
-    )
+    rows = rows.reindex(columns=[*names, *metrics])[kept].astype(dict.fromkeys(metrics, float))
+    return rows.groupby(names, sort=False, as_index=False).mean()
 
 
 def _verdict(gate: Gate, own: pd.DataFrame, base: pd.DataFrame) -> tuple[float, bool, str]:
@@ -132,7 +126,8 @@ def judge(study: "Study") -> Iterator[tuple]:
     failures = study.failures()
     datasets = dict(zip(study.dataset_names, study.datasets, strict=True))
     for gate in study.settings.gates:
-        objects = _objects(gate, study.table(table := _table(gate)))
+        objects = _objects(gate, study.table(table := _table(gate)), [gate.metric])
+        objects = objects.rename(columns={gate.metric: "value"})
         for model in study.models:
             able = "box" in model.prompts or table in ("primary", "stress", "latency")
             if model.name == gate.no_worse_than or not (model.name == gate.model if gate.model else able):
@@ -150,9 +145,9 @@ def means(study: "Study") -> pd.DataFrame:
     """The mean over objects of all that a gate can name, on the rows that it would take by default."""
     found = []
     for table in study.settings.tables:
-        rows = study.table(table)
-        for metric in METRICS[table].split():
-            objects = _objects(Gate(metric=metric, table=table, at_least=0), rows)
-            mean = objects.groupby(["model", "dataset"], sort=False).value.agg(value="mean", objects="size")
-            found.append(mean.reset_index().assign(table=table, metric=metric))
+        metrics = METRICS[table].split()
+        objects = _objects(Gate(metric=metrics[0], table=table, at_least=0), study.table(table), metrics)
+        by_model = objects.groupby(["model", "dataset"], sort=False)
+        mean = by_model[metrics].mean().assign(table=table, objects=by_model.size()).reset_index()
+        found.append(mean.melt(["table", "model", "dataset", "objects"], var_name="metric"))
     return pd.concat(found)

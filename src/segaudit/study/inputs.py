@@ -56,8 +56,8 @@ def open_models(study: Settings) -> list[ModelSpec]:
     return specs
 
 
-def open_data(entry: DataEntry) -> Dataset:
-    return load_dataset(located(entry.source), **entry.options)
+def open_data(entry: DataEntry, download: bool = True) -> Dataset:
+    return load_dataset(located(entry.source), download=download, **entry.options)
 
 
 class Object(NamedTuple):

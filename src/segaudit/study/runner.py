@@ -23,6 +23,7 @@ from segaudit.study.tasks import digest
 _PAUSE_SECONDS = 0.05
 _SAVE_SECONDS = 30
 _FAILURES_SHOWN = 10
+_KILLED = "Its worker died each time that it was tried."
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, about {remaining} left"
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ class Runner:
             with writing(self.store.root):
                 if cluster and (untimed := [job for job in jobs if not job.timed]):
                     with closing(cluster):
-                        self._on_workers(self._claims(untimed), cluster)
+                        self._on_workers(untimed, cluster)
                 self._here(self._claims([job for job in jobs if job.timed or not cluster]))
         finally:
             self._bar.close()
@@ -75,16 +76,23 @@ class Runner:
                     time.sleep(_PAUSE_SECONDS)
                 ready = following
 
-    def _on_workers(self, claims: Iterator[_Claim | None], cluster: Cluster) -> None:
+    def _on_workers(self, jobs: list[Job], cluster: Cluster) -> None:
+        """A job whose workers died may only have run beside the one at fault, so it runs again alone."""
         unload()
+        suspects: list[Job] = []
         flying: dict[Future, _Claim] = {}
 
         def collect(timeout: float | None) -> None:
             for future in wait(flying, timeout, FIRST_COMPLETED).done:
                 claim = flying.pop(future)
-                self._finish(claim, cluster.outcomes(future, claim.job))
+                outcomes = cluster.outcomes(future)
+                if outcomes is None and len(jobs) > 1:
+                    suspects.append(claim.job)
+                    self._release(claim.lock)
+                else:
+                    self._finish(claim, outcomes or [(task, _KILLED) for task in claim.job.tasks])
 
-        for claim in claims:
+        for claim in self._claims(jobs):
             if claim:
                 flying[cluster.submit(claim.job)] = claim
             else:
@@ -94,6 +102,8 @@ class Runner:
                 collect(1)
         while flying:
             collect(None)
+        for job in suspects:
+            self._on_workers([job], cluster)
 
     def _finish(self, claim: _Claim, outcomes: Iterable[Outcome]) -> None:
         """Store a job's rows at its end, now and then during a long one, and when it is interrupted."""

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -82,12 +83,12 @@ class Study:
         folder = Path(str(settings.out))
         store = Store(settings.store or folder / "results")
         _require_ours(folder, store)
-        if not (is_given(study) or is_given(changes.get("data"))) and (folder / NAME).exists():
-            held = [data.name for data in Manifest.read(folder).datasets]
-            if held != ["sample"]:
-                raise SegauditError(
-                    f"{folder} holds a study of {', '.join(held)}. Name its data or its study file."
-                )
+        if not (is_given(study) or is_given(changes.get("data"))):
+            held = []
+            with suppress(SegauditError):  # there is no manifest, or a damaged one that this run replaces
+                held = [data.name for data in Manifest.read(folder).datasets]
+            if held not in ([], ["sample"]):
+                raise SegauditError(f"{folder} holds a study of {held[0]}. Name its data or its study file.")
         cluster = Cluster(workers, scheduler, settings.device) if workers or scheduler else None
         planner = Planner(settings, store, cluster)
         gates.check(settings, [spec.name for spec in planner.specs], list(planner.data))
@@ -165,8 +166,8 @@ class Study:
         plan = plan[~objects.isin(objects[plan.key.isin(source.failures).to_numpy()])]
         if plan.empty:
             return plan[IDENTITY].reset_index(drop=True)
-        stored = source.store.read(name, plan.key)
-        if lost := (~plan.key.isin(stored.key)).sum():
+        stored = source.store.read(name, plan.key.tolist())
+        if lost := plan.key.nunique() - stored.key.nunique():
             raise SegauditError(
                 f"{lost} results of {name!r} are missing from {source.store.root}. Run the study again."
             )
@@ -206,7 +207,9 @@ class Study:
         measured = source.tasks.object[(source.tasks.dataset == dataset) & (source.tasks.id == id)]
         try:
             if dataset not in self._opened:
-                self._opened[dataset] = open_data(self.settings.data[self.dataset_names.index(dataset)])
+                self._opened[dataset] = open_data(
+                    self.settings.data[self.dataset_names.index(dataset)], download=False
+                )
             found = self._opened[dataset].select([id])
             return found[0] if measured.isin(found.fingerprints()).any() else None
         except SegauditError:
@@ -233,7 +236,9 @@ class Study:
         """What was measured. `environments` are the hardware and versions that computed the rows."""
         plan, environments = self._tasks(), set[str]()
         for table, keys in plan.groupby("table").key:
-            environments |= set(self._source.store.read(table, keys, ["key", "environment"]).environment)
+            environments |= set(
+                self._source.store.read(table, keys.tolist(), ["key", "environment"]).environment.unique()
+            )
         objects = (
             self._shown(plan[["table", "dataset", "id"]])
             .groupby(["table", "dataset"], sort=False)

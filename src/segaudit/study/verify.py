@@ -102,7 +102,7 @@ def verify(
     data, specs = {}, {}
     for record, entry in zip(manifest.datasets, study.data, strict=True):
         try:
-            data[record.name] = open_data(entry)
+            data[record.name] = open_data(entry, download=False)
         except SegauditError as error:
             log.warning("Not verified: %s. %s", record.name, error)
     plan = plan[plan.dataset.isin(data)].sample(frac=1, random_state=seed)
