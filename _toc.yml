@@ -15,7 +15,21 @@ parts:
       - file: users
   - caption: Manual
     chapters:
-      - glob: manual/*
+      - file: manual/studies
+      - file: manual/checkpoints
+      - file: manual/models
+      - file: manual/families
+      - file: manual/data
+      - file: manual/collect
+      - file: manual/boxes
+      - file: manual/metrics
+      - file: manual/notebooks
+      - file: manual/lessons
+      - file: manual/results
+      - file: manual/clusters
+      - file: manual/api
+      - file: manual/speed
+      - file: manual/architecture
   - caption: About this study
     chapters:
       - file: method

@@ -45,7 +45,7 @@ attack.finding(results)
 # %%
 attacks = attack.searches(results)
 ends = ["iou_tight", "iou_min", "iou_max", "iou_delta"]
-show.means(attacks, ends, "Means over objects. Small type is the 95% interval.", by=["search"])
+show.means(attacks, ends, "Means, with 95% intervals where they can be given.", by=["search"])
 
 # %%
 contours = ["boundary_iou_tight", "boundary_iou_min", "boundary_iou_max"]

@@ -40,7 +40,7 @@ primary.finding(results)
 # %%
 objects = results.objects()
 show.means(
-    objects, ["iou", "dice", "precision", "recall"], "Means over objects. Small type is the 95% interval."
+    objects, ["iou", "dice", "precision", "recall"], "Means, with 95% intervals where they can be given."
 )
 
 # %%

@@ -78,6 +78,8 @@ def scatter(rows: pd.DataFrame, x: str, y: str, diagonal: bool = False, **settin
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.locator_params("x", nbins=6)
     return _with_legend(figure, _model_entries(rows, linestyle=""))
 
 

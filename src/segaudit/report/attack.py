@@ -82,7 +82,7 @@ def curve(attacks: pd.DataFrame) -> Block:
         )
 
     return show.figure(
-        attacks, panels, "The robustness curve. Budget 0 is the tight box. Bands are 95% intervals."
+        attacks, panels, "The robustness curve. Budget 0 is the tight box. Any bands are 95% intervals."
     )
 
 

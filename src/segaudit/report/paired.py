@@ -110,7 +110,9 @@ def frontier(results: Results) -> Block:
                 title = f"{show.heading(rows)}; {hardware}. On the frontier of these values: {best}."
                 yield blocks.panel(chart, title, "Mean IoU against median time, a dot a model.")
 
-    caption = "Quality against speed. Bars are 95% intervals; the frontier is drawn through the means alone."
+    caption = (
+        "Quality against speed. Any bars are 95% intervals; the frontier is drawn through the means alone."
+    )
     return show.figure(
         results.objects(), panels, caption, "No two comparable models were timed on one machine."
     )

@@ -91,7 +91,9 @@ def tolerance(results: Results) -> Block:
             chart, show.heading(rows), "Boundary F1 against tolerance, a line a model and rule."
         )
 
-    return show.figure(results.objects(), panels, "Boundary F1 against tolerance. Bands are 95% intervals.")
+    return show.figure(
+        results.objects(), panels, "Boundary F1 against tolerance. Any bands are 95% intervals."
+    )
 
 
 def geometry(objects: pd.DataFrame) -> Block:

@@ -82,6 +82,6 @@ def changes(stressed: pd.DataFrame, clicks: bool) -> Block:
         for model, found in _changes(rows, clicks):
             yield from ({"Model": model, kind: one.name, **show.test(one)} for one in found)
 
-    chart = show.figure(stressed, panels, "Left of the line is a loss. Bars are 95% intervals.", empty="")
+    chart = show.figure(stressed, panels, "Left of the line is a loss. Any bars are 95% intervals.", empty="")
     caption = "Against the baseline. Holm's correction is among all of a model's prompts and corruptions."
     return chart + show.table(stressed, records, caption)

@@ -39,7 +39,7 @@ def _remarks(results: Results) -> Iterator[str]:
 def scope(results: Results) -> Block:
     study = results.study
     models, datasets = (words.listing(one.name for one in some) for some in (study.models, study.datasets))
-    opening = f"This study measures {models} on {datasets}. Brackets hold 95% intervals."
+    opening = f"This study measures {models} on {datasets}. Ranges in brackets are 95% intervals."
     said = blocks.join(map(blocks.text, [opening, *_remarks(results)]))
     return blocks.text(study.settings.title or "", "p", 'class="lead"') + said
 
