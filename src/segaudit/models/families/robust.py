@@ -61,7 +61,7 @@ class _Restorer(nn.Module):
             nn.Linear(both, both // 16), nn.ReLU(), nn.Linear(both // 16, both), nn.Sigmoid()
         )
         self.dnc_block_combined: Any = parts.under("channel_attention", excitation=gate)
-        self.dnc_block_combined.update(parts.under("SEMBlock", maxpool_conv=nn.Sequential(_Blend(width))))
+        self.dnc_block_combined["SEMBlock"] = nn.ModuleDict({"maxpool_conv": nn.Sequential(_Blend(width))})
         self.fgm_block = nn.ModuleDict({"conv_layer": nn.Conv2d(both, both, 1)})
         self.conv_layer = nn.Conv2d(both, width, 3, padding=1)
         for name, layers in tail.items():
