@@ -64,7 +64,7 @@ def test_the_same_seed_gives_the_same_answer():
 
 
 def test_the_search_reaches_a_minimum_that_is_known():
-    """A model that fills its box has IoU 1 - loss at a concentric box of the same shape, and no less anywhere."""
+    """Filling the box gives IoU 1 - loss at a concentric box of the same shape, and no less anywhere."""
     sample = ellipse((600, 800))
     sample = dataclasses.replace(sample, mask=fill(sample.image, np.array([200, 150, 599, 449])))
     found = sa.attack(sa.wrap(fill), sample)

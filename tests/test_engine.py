@@ -167,3 +167,18 @@ def test_scoring_on_cuda_never_waits_for_the_host(family):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert torch.cat(ious).cpu().numpy() == pytest.approx(on_cpu[0], abs=0.002)
+
+
+@pytest.mark.parametrize("count", [4, 7, 21])
+def test_streams_give_each_box_its_own_answer_and_restore_the_threads(count):
+    model, image, before = shrunken.model("sam", 128), shrunken.scene(), torch.get_num_threads()
+    boxes = np.array([40, 30, 150, 120]) + np.arange(count)[:, None]
+    alone = [model.predict(image, [box])[1][0] for box in boxes]
+    torch.set_num_threads(3)
+    try:
+        assert model.predict(image, boxes)[1] == pytest.approx(alone, abs=1e-5)
+        with pytest.raises(ZeroDivisionError):
+            model.each_batch(model.embed(image), model.as_prompts(boxes), "single", lambda *_: 1 / 0)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)

@@ -16,7 +16,7 @@ PRIOR_WEIGHT = 0.1
 
 
 def paper_iterates(score: Scorer, realism: Realism, steps: int = STEPS) -> tuple[np.ndarray, np.ndarray]:
-    """Boxes (2, steps + 1, 4) in image pixels and their IoUs: the run that lowers IoU, then the one that raises it.
+    """Boxes (2, steps + 1, 4) in image pixels and their IoUs: the run down, then the run up.
 
     Both start at the tight box. As in the paper, nothing keeps a box in the image.
     """

@@ -11,10 +11,13 @@ from torch import Tensor
 
 from segaudit.errors import SegauditError, require_known
 from segaudit.models.frame import Frame, Size
+from segaudit.models.streams import in_streams
 
 MASK_CHOICES = ("best_score", "single")
 PRECISIONS = ("float32", "bfloat16", "float16")
 _KINDS = {2: "point", 4: "box"}
+_CPU_PIXELS = 2**25
+"""The most pixels of logits that all streams hold at once."""
 
 
 class Embedding(NamedTuple):
@@ -53,6 +56,8 @@ class Model(ABC):
     prompts: tuple[str, ...] = ("point", "box")
     differentiable = True
     """Whether logits carry gradients back to the prompts."""
+    thread_safe = False
+    """Whether `_decode` may run in several threads at once."""
     implementation = ""
     """The code that runs, for the report to print beside its timings."""
     fingerprint = ""
@@ -121,7 +126,6 @@ class Model(ABC):
         height, width = embedding.frame.size
         return max(1, min(self.max_batch, self.max_batch * 2**20 // (height * width)))
 
-    @torch.no_grad()
     def each_batch(
         self,
         embedding: Embedding,
@@ -129,17 +133,29 @@ class Model(ABC):
         mask_choice: str,
         consume: Callable[[slice, Decoded], None],
     ) -> None:
-        """Decode any number of prompts in bounded memory, handing each batch and its rows to `consume`."""
-        start = 0
-        while start < len(prompts):
-            rows = slice(start, min(start + self.batch_size(embedding), len(prompts)))
-            try:
-                consume(rows, self.decode(embedding, prompts[rows], mask_choice))
-                start = rows.stop
-            except torch.OutOfMemoryError:
-                if rows.stop - start == 1:
-                    raise
-                self.max_batch //= 2
+        """Decode any number of prompts in bounded memory, handing each batch and its rows to `consume`.
+
+        Batches may come in any order, and from several threads.
+        """
+
+        @torch.no_grad()
+        def run(start: int, stop: int) -> None:
+            while start < stop:
+                rows = slice(start, min(start + self.batch_size(embedding), stop))
+                try:
+                    consume(rows, self.decode(embedding, prompts[rows], mask_choice))
+                    start = rows.stop
+                except torch.OutOfMemoryError:
+                    if rows.stop - start == 1:
+                        raise
+                    self.max_batch //= 2
+
+        size, (height, width) = self.batch_size(embedding), embedding.frame.size
+        streams = min(torch.get_num_threads(), len(prompts) // 2, _CPU_PIXELS // (size * height * width))
+        if self.thread_safe and self.device.type == "cpu" and streams > 1:
+            in_streams(run, len(prompts), size, streams)
+        else:
+            run(0, len(prompts))
 
     def predict(
         self, image: np.ndarray, prompts: ArrayLike, mask_choice: str = "best_score"

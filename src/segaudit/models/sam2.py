@@ -19,6 +19,7 @@ _MEAN, _DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 class Sam2(Model):
     """A transformers `Sam2Model`."""
 
+    thread_safe = True
     implementation = "segaudit's encoder and decoder on transformers' layers"
 
     def __init__(self, network: Any, **settings: Any) -> None:
