@@ -38,7 +38,8 @@ def main():
         for method in ("exhaustive", "adaptive")
     )
     print(
-        f"{args.id}: evaluated {found.evaluated.mean():.1%}, mean error {abs(found.iou - exact.iou).mean():.4f}, "
+        f"{args.id}: evaluated {found.evaluated.mean():.1%}, "
+        f"mean error {abs(found.iou - exact.iou).mean():.4f}, "
         f"found {len(edges(found) & edges(exact))} of {len(edges(exact))} cliff edges"
     )
 
