@@ -237,7 +237,7 @@ def collect(
 
 @command()
 def verify(
-    folder: Annotated[Path | None, Argument(help="A finished study. Default: the published one.")] = None,
+    folder: Annotated[Path, Argument(help="A finished study's folder.")],
     rows: Annotated[int, Option("--rows", "--limit", help="How many measurements to repeat.", min=1)] = 10,
     table: Annotated[list[str] | None, Option(help="Only from this table. Repeatable.")] = None,
     model: Annotated[list[str] | None, Option(help="Only of this model. Repeatable.")] = None,
@@ -248,13 +248,10 @@ def verify(
     """Recompute a random part of stored results, and report the differences."""
     import secrets
 
-    from segaudit.bundle import ROOT
     from segaudit.study.verify import verify
 
     seed = secrets.randbelow(10**6) if seed is None else seed
-    found = verify(
-        folder or ROOT / "data/report", rows, seed=seed, tables=table or (), models=model or (), device=device
-    )
+    found = verify(folder, rows, seed=seed, tables=table or (), models=model or (), device=device)
     echo(found.to_string(index=False, float_format="{:.5f}".format))
     agree = found.difference <= tolerance
     echo(f"{agree.sum()} of {len(found)} measurements agree within {tolerance:g} (--seed {seed}).")
@@ -263,11 +260,14 @@ def verify(
 
 
 @command()
-def lessons(out: Annotated[Path, Option(help="The folder to write them to.")] = Path("lessons")) -> None:
+def lessons(
+    out: Annotated[Path, Option(help="The folder to write them to.")] = Path("lessons"),
+    solutions: Annotated[bool, Option("--solutions", help="Keep the solutions, folded.")] = False,
+) -> None:
     """Write the lessons as notebooks without their solutions, to hand to a class."""
     from segaudit.report.lessons import write_lessons
 
-    write_lessons(out)
+    write_lessons(out, solutions=solutions)
     echo(out.resolve())
 
 
