@@ -63,7 +63,7 @@ def test_wrapped_functions_are_held_to_their_contract():
 
 def test_the_manuals_wrapped_function_runs():
     (example,) = manual.examples("boxes", "Audit any model")
-    assert len(example.strip().splitlines()) <= 10
+    assert len([line for line in example.splitlines() if line]) <= 10
     names = {}
     exec(example, names)
     assert 0 <= names["found"].iou_min < names["found"].iou_tight

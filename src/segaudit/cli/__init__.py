@@ -128,7 +128,7 @@ def _measure(table: str, out: Path, options: dict[str, Any], **section: Any) -> 
     partial = out.with_name(f"{out.name}.partial")
     if partial.exists() and not (partial / "results").is_dir():
         raise SegauditError(f"{partial} is in the way. Move it, or choose another --out.")
-    settings = {table: section} if section else {}
+    settings: dict[str, Any] = {table: section} if section else {}
     study = Study.open(out=partial, tables=[table], objects={table: size}, **settings, **options)
     finished = study.compute()
     _list_losses(finished)

@@ -13,26 +13,32 @@ class DataOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    name: str | None = Field(None, description="What the report calls the dataset.")
-    layout: str | None = Field(None, description="The layout, where the recognised one is not right.")
-    split: str | None = Field(None, description="The part of the dataset to read, such as val.")
-    images: str | None = Field(None, description="The folder of a COCO file's images, from that file.")
+    name: str | None = Field(default=None, description="What the report calls the dataset.")
+    layout: str | None = Field(default=None, description="The layout, where the recognised one is not right.")
+    split: str | None = Field(default=None, description="The part of the dataset to read, such as val.")
+    images: str | None = Field(
+        default=None, description="The folder of a COCO file's images, from that file."
+    )
     masks: Literal["labels", "merged", "soft"] | None = Field(
-        None, description="An object for each value, one for all values, or one cut at the midpoint."
+        default=None, description="An object for each value, one for all values, or one cut at the midpoint."
     )
-    background: int | None = Field(None, description="The mask value that is no object.")
-    ignore: int | None = Field(None, description="The mask value of undecided pixels.")
+    background: int | None = Field(default=None, description="The mask value that is no object.")
+    ignore: int | None = Field(default=None, description="The mask value of undecided pixels.")
     border: Literal["ignored", "background", "object"] = Field(
-        "ignored", description="What undecided pixels count as."
+        default="ignored", description="What undecided pixels count as."
     )
-    components: bool = Field(False, description="Make each connected part of a mask an object.")
-    classes: dict[int, str] | None = Field(None, description="The class of each mask value.")
-    groups: str | None = Field(None, description="A regular expression that finds the group in a name.")
-    window: tuple[float, float] | None = Field(None, description="The intensities shown as black and white.")
+    components: bool = Field(default=False, description="Make each connected part of a mask an object.")
+    classes: dict[int, str] | None = Field(default=None, description="The class of each mask value.")
+    groups: str | None = Field(
+        default=None, description="A regular expression that finds the group in a name."
+    )
+    window: tuple[float, float] | None = Field(
+        default=None, description="The intensities shown as black and white."
+    )
     spacing: tuple[PositiveFloat, PositiveFloat] | None = Field(
-        None, description="Millimetres from row to row, and from column to column."
+        default=None, description="Millimetres from row to row, and from column to column."
     )
-    axis: int = Field(2, ge=0, le=2, description="The axis along which volumes are sliced.")
+    axis: int = Field(default=2, ge=0, le=2, description="The axis along which volumes are sliced.")
 
     @field_validator("groups")
     @classmethod

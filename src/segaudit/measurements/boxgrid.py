@@ -63,7 +63,8 @@ class Heatmap:
     @property
     def boxes(self) -> np.ndarray:
         """(heights, widths, 4): every cell's box."""
-        return self.boxes_at(*np.indices(self.iou.shape, sparse=True))
+        rows, columns = np.indices(self.iou.shape, sparse=True)
+        return self.boxes_at(rows, columns)
 
     @cached_property
     def cliffs(self) -> pd.DataFrame:

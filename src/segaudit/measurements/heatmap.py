@@ -3,6 +3,7 @@
 import hashlib
 import time
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -46,7 +47,8 @@ def heatmap(
         raise SegauditError("A heatmap's window and step must be at least 1.")
     x1, y1, x2, y2 = tight = sample.tight_box.tolist()
     height, width = sample.mask.shape
-    focus = clean_boxes([tight if around is None else around], (height, width))[0]
+    wanted: Any = tight if around is None else around
+    focus = clean_boxes([wanted], (height, width))[0]
     widths = _sizes((x1 + x2) // 2, width, focus[2] - focus[0], step, window)
     heights = _sizes((y1 + y2) // 2, height, focus[3] - focus[1], step, window)
     known = np.full((len(heights), len(widths)), np.nan, np.float32)
@@ -144,7 +146,7 @@ class _Progress:
             repr((model.fingerprint or model.name, model.precision, score.mask_choice)).encode()
         )
         for array in (sample.image, sample.mask, sample.ignore, partial.widths, partial.heights):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(array.tobytes())
         self.path, self.key, self.known, self.last = path, digest.hexdigest(), partial.iou, time.monotonic()
         if path.exists():
             if not self._load(score, partial):

@@ -92,8 +92,8 @@ def _hiera_strip(block: Any, x: Tensor) -> Tensor:
         x = pool(_linear(block.proj, normed))
     q, k, v = qkv.chunk(3, dim=-1)
     q = pool(q)
-    heads = (split_heads(part.flatten(1, 2), attention.num_attention_heads) for part in (q, k, v))
-    mixed = F.scaled_dot_product_attention(*heads).transpose(1, 2).reshape(q.shape)
+    q_heads, k, v = (split_heads(part.flatten(1, 2), attention.num_attention_heads) for part in (q, k, v))
+    mixed = F.scaled_dot_product_attention(q_heads, k, v).transpose(1, 2).reshape(q.shape)
     x = x + _linear(attention.proj, _unwindow(mixed, x.shape[0], x.shape[1]))
     return _feed_forward(x, block.layer_norm2, block.mlp.proj_in, block.mlp.activation, block.mlp.proj_out)
 

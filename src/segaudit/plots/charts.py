@@ -140,7 +140,9 @@ def losses(values: np.ndarray, gammas: Mapping[str, Realism]) -> Figure:
     end = max(0.8, values.max())
     sns.histplot(x=values, stat="density", bins=24, binrange=(0, end), color="#bbbbbb", linewidth=0, ax=axes)
     xs = np.linspace(end / 200, end, 200)
-    lines = [(name, {"color": COLOURS[-1], "linestyle": DASHES[at]}) for at, name in enumerate(gammas)]
+    lines: list[tuple[str, dict[str, Any]]] = [
+        (name, {"color": COLOURS[-1], "linestyle": DASHES[at]}) for at, name in enumerate(gammas)
+    ]
     for name, style in lines:
         axes.plot(xs, gammas[name].pdf(xs), **style)
     axes.set(xlabel="CIoU loss to the tight box", ylabel="Density")

@@ -1,6 +1,7 @@
 """Attacks: the worst and the best box within a budget of realism, and by the paper's method."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -75,7 +76,7 @@ def curve(attacks: pd.DataFrame) -> Block:
             pd.concat([start, show.points(rows, column, "budget")]).assign(kind=words.MEASURES[column].title)
             for column in ("iou_min", "iou_max")
         ]
-        labels = {"xlabel": "Budget (quantile of people's error)", "ylabel": "Mean IoU"}
+        labels: dict[str, Any] = {"xlabel": "Budget (quantile of people's error)", "ylabel": "Mean IoU"}
         chart = charts.curves(pd.concat(lines), ylim=charts.UNIT, **labels)
         yield blocks.panel(
             chart, show.heading(rows), "IoU-Min and IoU-Max against the budget, for each model."

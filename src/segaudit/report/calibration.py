@@ -1,6 +1,7 @@
 """Calibration: whether a model's score, or agreement among nearby prompts, tells good masks from bad."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -127,7 +128,10 @@ def risk(objects: pd.DataFrame) -> Block:
             for model, part in split(able, "model")
         ]
         points = pd.concat(curves).rename(columns={"coverage": "x", "risk": "value"})
-        labels = {"xlabel": "Coverage: share of masks kept", "ylabel": "Risk: mean of 1 - IoU"}
+        labels: dict[str, Any] = {
+            "xlabel": "Coverage: share of masks kept",
+            "ylabel": "Risk: mean of 1 - IoU",
+        }
         chart = charts.curves(points.astype({"model": rows.model.dtype}), xlim=charts.UNIT, **labels)
         yield blocks.panel(chart, show.heading(rows), "Risk against coverage, a line a model and signal.")
 

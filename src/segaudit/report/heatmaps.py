@@ -71,8 +71,8 @@ def _one_map(results: Results, row: pd.Series) -> Block:
         else "No cliff was found."
     )
     absent = " No photograph is shown." * (image is None and not row.cliffs)
-    title = blocks.text(f"{row.model} on {row.id} ({row.dataset})", "strong")
-    return title + blocks.grid(panels, f"The map, in steps of {_step(row)}. {caption}{absent}")
+    heading = blocks.text(f"{row.model} on {row.id} ({row.dataset})", "strong")
+    return heading + blocks.grid(panels, f"The map, in steps of {_step(row)}. {caption}{absent}")
 
 
 def maps(results: Results) -> Block:

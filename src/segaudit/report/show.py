@@ -27,7 +27,7 @@ class Finding:
     notes: list[str]
 
     def leads(self) -> "Finding":
-        kept = {
+        kept: dict[str, list[str]] = {
             title: [one for one in said if isinstance(one, Lead)] for title, said in self.sentences.items()
         }
         return Finding({title: said for title, said in kept.items() if said}, self.notes)

@@ -38,6 +38,7 @@ class Cluster:
         self.workers, self.scheduler = workers, scheduler
         self._opened = ExitStack()
         self._client: Any = None
+        self._asked, self._capacity = -1.0, 1
 
     def submit(self, job: Job) -> Future:
         if self._client is None:
@@ -84,7 +85,7 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise SegauditError(f"No Dask scheduler answers at {address}.") from error
         self._client = self._opened.enter_context(client)
-        self._executor, self._asked, self._capacity = client.get_executor(pure=False), -1.0, 1
+        self._executor, self._asked = client.get_executor(pure=False), -1.0
 
     def _start(self, workers: int) -> str:
         import torch

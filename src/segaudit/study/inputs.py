@@ -84,7 +84,7 @@ class Data:
         counts = {table: limit if size == "all" else size for table, size in sizes.items()}
         real = self.boxes is not None and isinstance(counts.get("users", []), int | None)
         numbers = [min(n, limit or n) if n else n for n in counts.values() if not isinstance(n, list)]
-        most = None if real or None in numbers else max([1, *numbers])
+        most = None if real or None in numbers else max(filter(None, numbers), default=1)
         drawn = self.dataset.draw(most, self.seed)
         order, ids = list(drawn.ids), {}
         for table, size in counts.items():

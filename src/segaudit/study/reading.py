@@ -129,7 +129,7 @@ def read_settings(study: str | Path | None, changes: dict[str, Any]) -> Settings
     if not is_given(study) and "objects" not in changes and changes.get("data", _SAMPLE) == _SAMPLE:
         study = STUDIES / "sample.yml"
     file = Path(str(study)).expanduser() if is_given(study) else None
-    given = _read_file(file) if file else {"models": list(DEFAULT_MODELS), "data": _SAMPLE}
+    given: dict[str, Any] = _read_file(file) if file else {"models": list(DEFAULT_MODELS), "data": _SAMPLE}
     given.setdefault("out", str(Path("out", file.stem if file else "study").resolve()))
     if "data" in changes or "models" in changes:  # these two describe the file's own models and data
         given.pop("title", None)

@@ -99,7 +99,8 @@ def verify(
         require_known("model", name, names)
     plan = manifest.tasks[~manifest.tasks.key.isin(manifest.failures)]
     plan = plan[plan.table.isin(tables or TABLES) & plan.model.isin(models or names)]
-    data, specs = {}, {}
+    data = {}
+    specs: dict[str, Any] = {}
     for record, entry in zip(manifest.datasets, study.data, strict=True):
         try:
             data[record.name] = open_data(entry, download=False)
