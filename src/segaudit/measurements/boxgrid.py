@@ -63,7 +63,7 @@ class Heatmap:
     @property
     def boxes(self) -> np.ndarray:
         """(heights, widths, 4): every cell's box."""
-        rows, columns = np.indices(self.iou.shape, sparse=True)
+        rows, columns = np.arange(len(self.heights))[:, None], np.arange(len(self.widths))
         return self.boxes_at(rows, columns)
 
     @cached_property
