@@ -30,7 +30,7 @@ model, data = sa.load_model("sam2.1-tiny"), sa.load_dataset("sample")
 # yellow.
 
 # %%
-sample = data[0]
+sample = data.by_id("voc#17")
 click = make_prompt(sample, "deepest")
 masks, scores = model.predict(sample.image, [click])
 display(*overlays(sample.image, sample.mask, [(masks[0], click)]))

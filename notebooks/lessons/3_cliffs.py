@@ -20,7 +20,7 @@ from matplotlib import pyplot as plt
 import segaudit as sa
 from segaudit.plots.pictures import overlays
 
-model, sample = sa.load_model("sam2.1-tiny"), sa.load_dataset("sample")[0]
+model, sample = sa.load_model("sam2.1-tiny"), sa.load_dataset("sample").by_id("arc2017#4")
 
 # %% [markdown]
 # ## One edge at a time
@@ -65,11 +65,11 @@ plt.show()
 # %% [markdown]
 # ## Width and height together
 #
-# A heatmap holds the IoU of every box with the tight box's centre. This one takes every sixth width and
+# A heatmap holds the IoU of every box with the tight box's centre. This one takes every fourth width and
 # height.
 
 # %%
-found = sa.heatmap(model, sample, window=25, step=6)
+found = sa.heatmap(model, sample, window=25, step=4)
 found.plot()
 
 # %% [markdown]

@@ -21,7 +21,7 @@ import segaudit as sa
 from segaudit.plots.pictures import overlays
 from segaudit.realism import PUBLISHED, ciou_loss
 
-model, sample = sa.load_model("sam2.1-tiny"), sa.load_dataset("sample")[0]
+model, sample = sa.load_model("sam2.1-tiny"), sa.load_dataset("sample").by_id("arc2017#4")
 embedding = model.embed(sample.image)
 truth = torch.tensor(sample.mask, device=model.device)
 
