@@ -1,5 +1,8 @@
 """The fast encoders and decoder against the stock models."""
 
+import copy
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +18,7 @@ import segaudit as sa
 from segaudit.measurements.boxes import Scorer
 from segaudit.measurements.paper import paper_iterates
 from segaudit.models.frame import Frame
+from segaudit.models.sam import SamModel
 from segaudit.realism import PUBLISHED
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -37,7 +41,6 @@ def assert_same(model, stock, image, prompts, choice):
     found, expected = (torch.autograd.grad(out[0].sigmoid().mean(), prompts)[0] for out in (ours, theirs))
     assert ((found - expected).norm(dim=1) <= 0.01 * expected.norm(dim=1)).all()
     assert expected.abs().sum() > 0
-    return ours.logits > 0, theirs[0] > 0
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
@@ -69,12 +72,36 @@ def real(request):
 def test_real_weights_match_stock(real, choice):
     model, stock, sample = real
     boxes, points = prompts_for(sample.image.shape)
-    for prompts in (torch.cat([boxes, torch.tensor(sample.tight_box[None])]), points):
-        ours, theirs = assert_same(model, stock, sample.image, prompts, choice)
-        assert ((ours & theirs).sum((1, 2)) >= 0.999 * (ours | theirs).sum((1, 2))).all()
+    # On the last, thin box SAM's own float32 rounding reaches 1e-3. The next test holds its logits.
+    steady = boxes[:-1] if isinstance(model, SamModel) else boxes
+    for prompts in (torch.cat([steady, torch.tensor(sample.tight_box[None])]), points):
+        assert_same(model, stock, sample.image, prompts, choice)
     with torch.no_grad():
-        expected = stock_iou(stock.decode(boxes, choice)[0], sample)
+        for prompts in (points, boxes):
+            logits = stock.decode(prompts, choice)[0]
+            ours, theirs = model.predict(sample.image, prompts, choice)[0], (logits > 0).numpy()
+            assert ((ours & theirs).sum((1, 2)) >= 0.999 * (ours | theirs).sum((1, 2))).all()
+        expected = stock_iou(logits, sample)
     assert sa.score_boxes(model, sample, boxes, choice) == pytest.approx(expected.numpy(), abs=1e-3)
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize("real", ["sam_vit_b"], indirect=True)
+def test_in_float64_the_decoder_equals_sams_to_nine_places(real):
+    model, stock, sample = real
+    network, frame = copy.deepcopy(model.network).double(), model.frame(sample.mask.shape)
+    decoder, features = SamModel(network, device="cpu").decoder, stock.predictor.features.double()
+    dense = network.prompt_encoder.no_mask_embed.weight[..., None, None]
+    positions = model.network.prompt_encoder.get_dense_pe().double()
+    prepared = decoder.prepare(features + dense, positions, frame)
+    prompt = decoder.tokens(frame, prompts_for(sample.image.shape)[0].double())
+    tokens, factors = decoder.transform(prepared, prompt)
+    logits, scores = decoder.choose(tokens, "single", partial(decoder.masks, prepared, factors))
+    expected, expected_scores = network.mask_decoder(features, positions, prompt[:, 5:], dense, False)
+    torch.testing.assert_close(
+        logits, expected[:, 0, : logits.shape[1], : logits.shape[2]], atol=1e-9, rtol=0
+    )
+    torch.testing.assert_close(scores, expected_scores[:, 0], atol=1e-9, rtol=0)
 
 
 @pytest.mark.weights

@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -124,6 +125,10 @@ def test_a_full_disk_stops_with_one_line_and_the_run_resumes(
     for limit in (3000, 13000):
         assert finished(start(study, file_limit=limit)) == 1
         assert "Cannot write to" in (tmp_path / "error.txt").read_text()
+    Study.open(study).run()
+    assert_same_tables(tmp_path / "out", undisturbed)
+    # Then, from the start, the disk fills at random moments.
+    shutil.rmtree(tmp_path / "out")
     (tmp_path / "calls.log").unlink()
     room, fsync, rng = [0], os.fsync, random.Random(0)
 
@@ -138,7 +143,7 @@ def test_a_full_disk_stops_with_one_line_and_the_run_resumes(
         patch.setattr(os, "fsync", filling)
         patch.setattr(store, "MERGE_AT_FILES", 3)
         for _ in range(5):
-            room[0] = rng.randrange(30)
+            room[0] = rng.randrange(JOBS // 5)
             with pytest.raises(SegauditError, match=r"No space left on device\. .* the same command resumes"):
                 Study.open(study).run()
             assert not list((tmp_path / "out").rglob("*.partial"))

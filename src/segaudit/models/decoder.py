@@ -127,7 +127,7 @@ class Decoder:
         `skips` are SAM 2's finer features, at twice and at four times the resolution.
         """
         grid, heads = features.shape[-1], self.heads
-        fixed, positions = (x[0].float().flatten(1).T for x in (features, positions))
+        fixed, positions = (x[0].to(self.outputs.dtype).flatten(1).T for x in (features, positions))
         image = Shared(fixed, [], fixed.new_zeros(fixed.shape[1]))
 
         def read(attention: Attention) -> tuple[Keys, Values]:
@@ -145,7 +145,7 @@ class Decoder:
         fixed, bases, shift = image.linear(_as_matrix(first).T, first.bias.repeat(4))
         shift, fine = shift.expand(grid**2, -1), second.bias.repeat(4).expand(grid**2, 1, -1)
         if skips:  # ordered as `masks` makes pixels: by token, then by quarter, then by quarter again
-            twice, four_times = (skip[0].float() for skip in skips)
+            twice, four_times = (skip[0].to(fixed.dtype) for skip in skips)
             shift = shift + twice.reshape(-1, grid, 2, grid, 2).permute(1, 3, 2, 4, 0).reshape(grid**2, -1)
             four_times = four_times.reshape(-1, grid, 2, 2, grid, 2, 2).permute(1, 4, 2, 5, 3, 6, 0)
             fine = fine + four_times.reshape(grid**2, 4, -1)
