@@ -1,8 +1,10 @@
 """What the store and the runner cost: resuming 200,000 rows, and their share of a real study.
 
-python benchmarks/runner.py [resume] [overhead]
+python benchmarks/runner.py resume
+python benchmarks/runner.py overhead [--data DATA] [--limit N] [--out DIR]
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -69,9 +71,9 @@ def resume(folder: Path) -> None:
         )
 
 
-def overhead(folder: Path) -> None:
+def overhead(out: Path, data: str, limit: int) -> None:
     """All of a study of SAM 2.1 tiny that is not loading the model or measuring, imports aside."""
-    working, models = 0.0, {"models": "sam2.1-tiny", "out": folder / "out"}
+    working = 0.0
 
     def timed(function):
         def call(*arguments):
@@ -88,12 +90,20 @@ def overhead(folder: Path) -> None:
     import segaudit.measurements.latency  # noqa: F401 (torch)
 
     start = time.perf_counter()
-    Study.open("sample", **models).run()
+    Study.open(models="sam2.1-tiny", data=data, limit=limit, out=out).run()
     total = time.perf_counter() - start
     print(f"Runner overhead: {total - working:.2f} s of {total:.1f} s, {1 - working / total:.2%}")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("resume", "overhead"):
-        with tempfile.TemporaryDirectory() as scratch:
-            {"resume": resume, "overhead": overhead}[name](Path(scratch))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["resume", "overhead"])
+    parser.add_argument("--data", default="sample")
+    parser.add_argument("--limit", type=int, default=10)
+    parser.add_argument("--out", type=Path, help="a new folder in which to keep the study")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if args.what == "resume":
+            resume(Path(scratch))
+        else:
+            overhead(args.out or Path(scratch), args.data, args.limit)

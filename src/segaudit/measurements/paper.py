@@ -1,6 +1,7 @@
 """BREPS's attack: Adam on a box's four coordinates, kept realistic by a Gamma prior."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -31,20 +32,24 @@ def paper_iterates(score: Scorer, realism: Realism, steps: int = STEPS) -> tuple
     regions = torch.stack([score.mask, score.counted]).flatten(1).float()
     signs = tight.new_tensor([-1, 1])
     visited, ious = tight.new_empty(2, steps + 1, 4), tight.new_empty(2, steps + 1)
-    runs = [slice(0, 2)] if model.batch_size(embedding) > 1 else [slice(0, 1), slice(1, 2)]
+
+    def measure(step: int, gradient: Tensor, start: int, stop: int) -> None:
+        """Score these runs' boxes, and add the Dice loss's gradient to `gradient`."""
+        runs = slice(start, stop)
+        current = boxes[runs].detach().requires_grad_()
+        with torch.set_grad_enabled(step < steps):
+            logits = model.decode(embedding, frame.to_image(current), score.mask_choice).logits
+            ious[runs, step] = score.iou(logits.detach())
+            if step < steps:
+                overlap, predicted = regions @ logits.sigmoid().flatten(1).T
+                dice_loss = 1 - 2 * overlap / (predicted + score.area)
+                gradient[runs] += torch.autograd.grad((signs[runs] * dice_loss).sum(), current)[0]
 
     with progress(2 * (steps + 1), "Attack") as bar:
         for step in range(steps + 1):
             visited[:, step] = frame.to_image(boxes.detach())
-            with torch.set_grad_enabled(step < steps):
-                boxes.grad = _prior_gradient(boxes, tight, realism)
-                for run in runs:
-                    logits = model.decode(embedding, frame.to_image(boxes[run]), score.mask_choice).logits
-                    ious[run, step] = score.iou(logits.detach())
-                    if step < steps:
-                        overlap, predicted = regions @ logits.sigmoid().flatten(1).T
-                        dice_loss = 1 - 2 * overlap / (predicted + score.area)
-                        (signs[run] * dice_loss).sum().backward()
+            boxes.grad = gradient = _prior_gradient(boxes, tight, realism)
+            model.spread(embedding, 2, partial(measure, step, gradient))
             optimiser.step()
             bar.update(2)
     path = visited.cpu().numpy().astype(float)

@@ -150,12 +150,17 @@ class Model(ABC):
                         raise
                     self.max_batch //= 2
 
+        self.spread(embedding, len(prompts), run)
+
+    def spread(self, embedding: Embedding, count: int, run: Callable[[int, int], None]) -> None:
+        """Call `run(start, stop)` for batches that cover `range(count)`: on a CPU, a batch for each core."""
         size, (height, width) = self.batch_size(embedding), embedding.frame.size
-        streams = min(torch.get_num_threads(), len(prompts) // 2, _CPU_PIXELS // (size * height * width))
+        streams = min(torch.get_num_threads(), count, _CPU_PIXELS // (size * height * width))
         if self.thread_safe and self.device.type == "cpu" and streams > 1:
-            in_streams(run, len(prompts), size, streams)
+            in_streams(run, count, size, streams)
         else:
-            run(0, len(prompts))
+            for start in range(0, count, size):
+                run(start, min(start + size, count))
 
     def predict(
         self, image: np.ndarray, prompts: ArrayLike, mask_choice: str = "best_score"

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from segaudit.models.frame import Frame
-from segaudit.models.lowrank import Factors, Keys, Shared, Update, Values, split_heads
+from segaudit.models.lowrank import Factors, Keys, Shared, Update, Values, split_heads, transposed
 
 Function = Callable[[Tensor], Tensor]
 CPU_BLOCK = 1024
@@ -196,7 +196,7 @@ class Decoder:
         block = max(1, CPU_BLOCK // count) if filters.is_cpu else rows * columns
         shared = (x.split(block) for x in (prepared.coarse.fixed, prepared.coarse.shift, prepared.fine))
         own = (
-            _crop(x, 2, prepared.grid, rows, columns).mT.split(block, 1)
+            transposed(_crop(x, 2, prepared.grid, rows, columns)).split(block, 1)
             for x in (factors.scale, *factors.coefficients)
         )
         vectors, matrix, logits = factors.rows(prepared.coarse.bases), _as_matrix(second), []
@@ -207,7 +207,11 @@ class Decoder:
             x = x.unflatten(2, (4, -1))
             x = F.gelu(F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps))
             x = F.gelu((x @ matrix).add_(fine))
-            logits.append(filters @ x.view(count, -1, channels).mT)
+            x = x.view(count, -1, channels)
+            if x.requires_grad and masks <= 2:  # a matrix product's gradient is slow for so few masks
+                logits.append((filters[:, :, None] * x[:, None]).sum(-1))
+            else:
+                logits.append(filters @ x.mT)
         pixels = torch.cat(logits, dim=2).view(count, masks, rows, columns, 2, 2, 2, 2)
         return pixels.permute(0, 1, 2, 4, 6, 3, 5, 7).reshape(count, masks, 4 * rows, 4 * columns)
 
@@ -219,6 +223,7 @@ def _as_matrix(convolution: nn.ConvTranspose2d) -> Tensor:
 
 def _crop(x: Tensor, dim: int, grid: int, rows: int, columns: int) -> Tensor:
     """Keep the top left tokens of a flattened square grid."""
-    return (
-        x.unflatten(dim, (grid, grid)).narrow(dim, 0, rows).narrow(dim + 1, 0, columns).flatten(dim, dim + 1)
-    )
+    for axis, length in enumerate((rows, columns)):
+        if length < grid:  # an image fills at least one side
+            return x.unflatten(dim, (grid, grid)).narrow(dim + axis, 0, length).flatten(dim, dim + 1)
+    return x

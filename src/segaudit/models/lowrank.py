@@ -58,6 +58,11 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(-1, (heads, -1)).transpose(-2, -3)
 
 
+def transposed(x: Tensor) -> Tensor:
+    """`x.mT`, whose gradient comes back contiguous. Adding up gradients of mixed layouts is slow."""
+    return x.flatten().view(x.shape).mT
+
+
 def _sum_of_products(left: list[Tensor], right: list[Tensor]) -> Tensor:
     total = left[0] @ right[0]
     for a, b in zip(left[1:], right[1:], strict=True):
@@ -82,8 +87,8 @@ class Keys:
         heads = queries.shape[1]
         mixed = [(queries @ split_heads(rows, heads).mT).flatten(1, 2) for rows in factors.rows(self.bases)]
         scores = _sum_of_products(mixed, factors.coefficients).unflatten(1, (heads, -1))
-        scores += per_head(queries, self.shift)
-        return scores.addcmul_(per_head(queries, self.fixed), factors.scale[:, None])
+        scores = torch.addcmul(scores, per_head(queries, self.fixed), factors.scale[:, None])
+        return scores.add_(per_head(queries, self.shift))
 
 
 class Values:
@@ -100,7 +105,7 @@ class Values:
         heads = weights.shape[1]
         total = per_head(weights * factors.scale[:, None], self.fixed) + self.shift
         for coefficients, rows in zip(factors.coefficients, factors.rows(self.bases), strict=True):
-            mixed = (weights.flatten(1, 2) @ coefficients.mT).unflatten(1, (heads, -1))
+            mixed = (weights.flatten(1, 2) @ transposed(coefficients)).unflatten(1, (heads, -1))
             total = total + mixed @ split_heads(rows, heads)
         return total
 
@@ -128,7 +133,8 @@ class Update:
         for i, own in enumerate(rows):
             grams = [2 * own @ other.mT for other in rows[:i]] + [own @ own.mT]
             pairs = _sum_of_products(grams, new.coefficients[: i + 1]).view(weights.shape)
-            pairs.addcmul_(per_head(new.values[i], self.cross[i]), scale[:, None])
-            square = square + pairs.flatten(1, 2).mul_(new.coefficients[i]).sum(1, keepdim=True)
+            cross = per_head(new.values[i], self.cross[i])
+            pairs = torch.addcmul(pairs, cross, scale[:, None]) if factors else pairs + cross
+            square = square + (pairs.flatten(1, 2) * new.coefficients[i]).sum(1, keepdim=True)
         inverse = torch.rsqrt(square.clamp(min=0) / rows[0].shape[-1] + self.eps)
         return Factors(scale * inverse, [c * inverse for c in new.coefficients], new.values)

@@ -14,7 +14,7 @@ import torch
 
 def in_streams(run: Callable[[int, int], None], count: int, size: int, streams: int) -> None:
     """Call `run(start, stop)` over `range(count)` in batches of up to `size`, sharing out the threads."""
-    batches = streams * math.ceil(count / (streams * size))
+    batches = min(count, streams * math.ceil(count / (streams * size)))
     threads, stopped = torch.get_num_threads(), Event()
 
     def stream(first: int) -> None:
