@@ -34,7 +34,7 @@ class Cluster:
         if workers and device and ":" in device:
             raise SegauditError("With --workers, choose GPUs with CUDA_VISIBLE_DEVICES, not with --device.")
         if not find_spec("distributed"):
-            raise SegauditError('Workers need Dask: pip install "segaudit[dask]"')
+            raise SegauditError("Workers need Dask: pip install distributed")
         self.workers, self.scheduler = workers, scheduler
         self._opened = ExitStack()
         self._client: Any = None
