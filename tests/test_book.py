@@ -108,7 +108,6 @@ def test_nbval_reproduces_the_chapters(book):
         sys.executable,
         "-m",
         "pytest",
-        "-q",
         "--nbval",
         "--nbval-current-env",
         "-p",

@@ -223,7 +223,8 @@ def _as_matrix(convolution: nn.ConvTranspose2d) -> Tensor:
 
 def _crop(x: Tensor, dim: int, grid: int, rows: int, columns: int) -> Tensor:
     """Keep the top left tokens of a flattened square grid."""
+    x = x.unflatten(dim, (grid, grid))
     for axis, length in enumerate((rows, columns)):
-        if length < grid:  # an image fills at least one side
-            return x.unflatten(dim, (grid, grid)).narrow(dim + axis, 0, length).flatten(dim, dim + 1)
-    return x
+        if length < grid:  # narrowing to the whole would cost a copy of the gradient
+            x = x.narrow(dim + axis, 0, length)
+    return x.flatten(dim, dim + 1)
