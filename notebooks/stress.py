@@ -66,3 +66,5 @@ show.by_class(stressed, ["iou"], by=["condition"])
 # - The corruptions are synthetic, and their strengths are our choice. Which one harms most depends on those
 #   strengths.
 # - Changes that come together, such as a poor click on a dark image, are not measured.
+# - Intervals are not corrected for the number of conditions, and tests are. So an interval can exclude zero
+#   beside an unclear verdict.

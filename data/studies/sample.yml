@@ -14,4 +14,4 @@ stress:
   corruptions: [blur, bright, dark, low_resolution]
 latency: {repeats: 1}
 attack: {evaluations: 48}
-heatmap: {window: 65}
+heatmap: {window: 57}
