@@ -8,7 +8,8 @@ from tqdm import tqdm
 
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError, require_known
-from segaudit.models.base import MASK_CHOICES, Decoded, Model
+from segaudit.models import MASK_CHOICES
+from segaudit.models.base import Decoded, Model
 
 
 class Scorer:

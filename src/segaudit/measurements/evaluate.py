@@ -14,6 +14,7 @@ from segaudit.corruptions import corrupt
 from segaudit.datasets.dataset import Dataset
 from segaudit.datasets.sample import Sample
 from segaudit.errors import require_known
+from segaudit.models import MASK_CHOICES
 from segaudit.prompts import jitter, make_prompt, object_rng
 
 if TYPE_CHECKING:
@@ -33,8 +34,6 @@ def measure(
 
     `full` adds the agreement among jittered prompts, the curve of F1 against tolerance, and the mask.
     """
-    from segaudit.models.base import MASK_CHOICES  # loads torch, which a finished study must not need
-
     require_known("mask_choice", mask_choice, MASK_CHOICES)
     coordinates = make_prompt(sample, prompt, seed)
     masks, scores = model.predict(sample.image, coordinates[None], mask_choice)

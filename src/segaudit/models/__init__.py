@@ -1,1 +1,5 @@
 """Models: embed an image once, then decode many prompts."""
+
+# Here, and not in `base`, so that settings can be checked without loading torch.
+MASK_CHOICES = ("best_score", "single")
+PRECISIONS = ("float32", "bfloat16", "float16")

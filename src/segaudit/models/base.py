@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from segaudit.errors import SegauditError, require_known
+from segaudit.models import MASK_CHOICES, PRECISIONS
 from segaudit.models.frame import Frame, Size
 from segaudit.models.streams import in_streams
 
-MASK_CHOICES = ("best_score", "single")
-PRECISIONS = ("float32", "bfloat16", "float16")
 _KINDS = {2: "point", 4: "box"}
 _CPU_PIXELS = 2**25
 """The most pixels of logits that all streams hold at once."""

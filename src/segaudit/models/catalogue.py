@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from segaudit.errors import SegauditError, require_known
-from segaudit.models import sources
+from segaudit.models import PRECISIONS, sources
 from segaudit.models.entries import CATALOGUE, FAMILIES, family_called
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _SCRIPT = "script"
-_PRECISIONS = ("float32", "bfloat16", "float16")
 
 
 @dataclass(frozen=True)
@@ -241,7 +240,7 @@ def _resolve(spec: str | Path, base: str | Path | None) -> ModelSpec:
 def _settled(
     spec: str | Path, precision: str, preprocessing: str | None, base: str | Path | None, name: str | None
 ) -> ModelSpec:
-    require_known("precision", precision, _PRECISIONS)
+    require_known("precision", precision, PRECISIONS)
     found = _resolve(spec, base)
     if found.family != _SCRIPT:
         found = replace(found, precision=precision)

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from segaudit.errors import SegauditError
+from segaudit.models import MASK_CHOICES
 from segaudit.models.catalogue import ModelSpec
 from segaudit.realism import PUBLISHED, Realism
 from segaudit.store import Store
@@ -101,7 +102,7 @@ class Planner:
                     {"prompt": prompt, "mask_choice": choice}
                     for prompt in ("box", "deepest")
                     if tasks.kind(prompt) in spec.prompts
-                    for choice in ([given] if given else ["best_score", "single"])
+                    for choice in ([given] if given else MASK_CHOICES)
                 ]
                 for name in reversed(spec.preprocessings):  # the likeliest last, so that it stays loaded
                     yield from self._tasks("trial", spec.with_preprocessing(name), variants)

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from segaudit.corruptions import CORRUPTIONS
 from segaudit.datasets.options import DataOptions
 from segaudit.errors import SegauditError, require_known
+from segaudit.models import MASK_CHOICES, PRECISIONS
 from segaudit.prompts import POINT_STRATEGIES, STRATEGIES
 
 TABLES = ("primary", "stress", "latency", "attack", "heatmap", "users")
@@ -37,8 +38,8 @@ Distinct = AfterValidator(lambda values: list(dict.fromkeys(values)))
 Whole = Annotated[int, BeforeValidator(_digits)]
 Count = Annotated[Whole, Field(ge=1)]
 Budget = Annotated[float, Field(gt=0, lt=1)]
-MaskChoice = Annotated[str, _one_of("mask choice", "best_score", "single")]
-Precision = Annotated[str, _one_of("precision", "float32", "bfloat16", "float16")]
+MaskChoice = Annotated[str, _one_of("mask choice", *MASK_CHOICES)]
+Precision = Annotated[str, _one_of("precision", *PRECISIONS)]
 Prompt = Annotated[str, _one_of("prompt", *STRATEGIES)]
 Table = Annotated[str, _one_of("table", *TABLES)]
 Size = Whole | Literal["all"] | list[str]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from typing import Any
 
+from segaudit.models import MASK_CHOICES
 from segaudit.realism import Realism
 from segaudit.study.settings import Settings
 
@@ -60,7 +61,7 @@ def variants(
     """The settings of each task that one object gets in a table other than latency."""
     common = {"mask_choice": model.mask_choices[table], "seed": study.seed}
     if table == "primary":
-        for choice in ("best_score", "single") if both_choices else (model.mask_choice,):
+        for choice in MASK_CHOICES if both_choices else (model.mask_choice,):
             yield common | {"prompt": model.prompt, "mask_choice": choice}
     elif table == "stress":
         for prompt in dict.fromkeys([model.prompt, *study.stress.prompts]):
