@@ -19,7 +19,7 @@ from PIL import Image
 from segaudit.store import Store
 from segaudit.study import Study, jobs
 
-STAND_IN = Path(__file__).parents[1] / "tests" / "stand_in.py"
+STAND_IN = Path(__file__).parents[1] / "tests" / "support" / "stand_in.py"
 IMAGES, MODELS = 500, 10
 
 

@@ -21,7 +21,7 @@ from segaudit import metrics
 from segaudit.measurements.latency import hardware
 from segaudit.measurements.users import simulate_boxes
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from stock import stock_attack, stock_iou, stock_of
 
 ROWS = ["encode", "boxes", "attack", "heatmap", "metrics", "help"]

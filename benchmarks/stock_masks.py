@@ -13,7 +13,7 @@ import segaudit as sa
 from segaudit.metrics import iou
 from segaudit.report.results import stored_mask
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from stock import stock_of
 
 

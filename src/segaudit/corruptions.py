@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from segaudit.errors import SegauditError, require_known
+from segaudit.seeds import SEED
 
 SEVERITIES = (1, 2, 3)
 STRENGTHS: dict[str, tuple[float, float, float]] = {
@@ -20,7 +21,7 @@ STRENGTHS: dict[str, tuple[float, float, float]] = {
 CORRUPTIONS = ("original", *STRENGTHS)
 
 
-def corrupt(image: np.ndarray, name: str, severity: int = 2, seed: int = 0) -> np.ndarray:
+def corrupt(image: np.ndarray, name: str, severity: int = 2, seed: int = SEED) -> np.ndarray:
     """A degraded copy of an (H, W, 3) uint8 image, of the same size. "original" is the image itself."""
     require_known("corruption", name, CORRUPTIONS)
     if severity not in SEVERITIES:

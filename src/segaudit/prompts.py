@@ -7,6 +7,7 @@ import numpy as np
 from segaudit.datasets.sample import Sample
 from segaudit.errors import require_known
 from segaudit.metrics import centroid, distances, extent
+from segaudit.seeds import SEED
 
 POINT_STRATEGIES = ("deepest", "centroid", "random", "near_boundary")
 STRATEGIES = (*POINT_STRATEGIES, "box")
@@ -20,7 +21,7 @@ def object_rng(sample: Sample, seed: int, purpose: str) -> np.random.Generator:
     )
 
 
-def make_prompt(sample: Sample, strategy: str = "deepest", seed: int = 0) -> np.ndarray:
+def make_prompt(sample: Sample, strategy: str = "deepest", seed: int = SEED) -> np.ndarray:
     """A pixel (x, y) of the object, or for "box" its tight box (x1, y1, x2, y2), as integers.
 
     Depth is the distance to the background, which includes all that lies beyond the image's edge.

@@ -15,6 +15,7 @@ from segaudit.datasets.options import DataOptions, parse_options
 from segaudit.datasets.pixels import Unusable
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError, require_known
+from segaudit.seeds import SEED
 
 __all__ = ["DataOptions", "Dataset", "Sample", "load_dataset"]
 
@@ -23,7 +24,7 @@ def load_dataset(
     spec: str | os.PathLike[str],
     *,
     limit: int | None = None,
-    seed: int = 42,
+    seed: int = SEED,
     download: bool = True,
     **options: Any,
 ) -> Dataset:

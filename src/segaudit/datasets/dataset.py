@@ -19,6 +19,7 @@ from segaudit.datasets.options import DataOptions
 from segaudit.datasets.pixels import Unusable
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError
+from segaudit.seeds import SEED
 
 T = TypeVar("T")
 
@@ -112,7 +113,7 @@ class Dataset(Sequence[Sample]):
             for objects in images.values():
                 yield self._subset(objects, [])
 
-    def draw(self, n: int | None, seed: int = 42) -> "Dataset":
+    def draw(self, n: int | None, seed: int = SEED) -> "Dataset":
         """`n` objects, or all there are: from every group in turn, and from every image before any repeats.
 
         A smaller draw is a prefix of a larger one, also when it is drawn from that one with the same seed.

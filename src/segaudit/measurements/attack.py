@@ -17,6 +17,7 @@ from segaudit.measurements.paper import paper_iterates
 from segaudit.models.base import Model
 from segaudit.prompts import object_rng
 from segaudit.realism import PUBLISHED, Realism, ciou_loss, ordered
+from segaudit.seeds import SEED
 
 METHODS = ("bounded", "paper")
 
@@ -72,7 +73,7 @@ def attack(
     *,
     enclosing: bool = False,
     mask_choice: str = "best_score",
-    seed: int = 0,
+    seed: int = SEED,
     realism: Realism = PUBLISHED,
     evaluations: int = EVALUATIONS,
 ) -> Attack:
@@ -100,7 +101,7 @@ def robustness_curve(
     *,
     enclosing: bool = False,
     mask_choice: str = "best_score",
-    seed: int = 0,
+    seed: int = SEED,
     realism: Realism = PUBLISHED,
     evaluations: int = EVALUATIONS,
 ) -> list[Attack]:

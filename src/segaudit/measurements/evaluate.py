@@ -16,6 +16,7 @@ from segaudit.datasets.sample import Sample
 from segaudit.errors import require_known
 from segaudit.models import MASK_CHOICES
 from segaudit.prompts import jitter, make_prompt, object_rng
+from segaudit.seeds import SEED
 
 if TYPE_CHECKING:
     from segaudit.models.base import Model
@@ -27,7 +28,7 @@ def measure(
     *,
     prompt: str = "deepest",
     mask_choice: str = "best_score",
-    seed: int = 0,
+    seed: int = SEED,
     full: bool = True,
 ) -> list[dict[str, Any]]:
     """One prediction, scored under each border rule: "ignored", then "background" if that could differ.
@@ -74,7 +75,7 @@ def evaluate(
     mask_choice: str = "best_score",
     corruption: str = "original",
     severity: int = 2,
-    seed: int = 0,
+    seed: int = SEED,
     full: bool = False,
 ) -> pd.DataFrame:
     """A row for each object, in the order of `data`: id, group, label, iou, dice and the other metrics.

@@ -9,12 +9,13 @@ from segaudit.measurements.boxes import clean_boxes, score_boxes
 from segaudit.models.base import Model
 from segaudit.prompts import object_rng
 from segaudit.realism import PUBLISHED, Realism, boxes_at, ciou_loss
+from segaudit.seeds import SEED
 
 _CORNERS = ["x1", "y1", "x2", "y2"]
 _TRIES = 32
 
 
-def simulate_boxes(sample: Sample, users: int, seed: int = 0, realism: Realism = PUBLISHED) -> np.ndarray:
+def simulate_boxes(sample: Sample, users: int, seed: int = SEED, realism: Realism = PUBLISHED) -> np.ndarray:
     """(users, 4) boxes in the image, whose CIoU losses are drawn from `realism`, in random directions.
 
     Where the image's border keeps a direction from reaching its loss, another is drawn. Each object has
@@ -58,7 +59,7 @@ def simulate_users(
     sample: Sample,
     users: int = 25,
     mask_choice: str = "single",
-    seed: int = 0,
+    seed: int = SEED,
     realism: Realism = PUBLISHED,
 ) -> pd.DataFrame:
     """A row for each simulated user: the box, its CIoU loss, and the IoU of its mask."""

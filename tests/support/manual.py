@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def page(name):
-    return (Path(__file__).parents[1] / f"book/manual/{name}.md").read_text(encoding="utf-8")
+    return (Path(__file__).parents[2] / f"book/manual/{name}.md").read_text(encoding="utf-8")
 
 
 def examples(name, heading):

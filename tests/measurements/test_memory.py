@@ -17,7 +17,9 @@ def peak():
 
 def peaks_gb(script):
     command = [sys.executable, "-c", START + script]
-    output = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, check=True)
+    output = subprocess.run(
+        command, cwd=Path(__file__).parents[1] / "support", capture_output=True, text=True, check=True
+    )
     return [int(line) * 1024 / 1e9 for line in output.stdout.split()]
 
 

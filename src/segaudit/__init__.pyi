@@ -1,0 +1,13 @@
+from .datasets import load_dataset as load_dataset
+from .datasets.sample import Sample as Sample
+from .errors import SegauditError as SegauditError
+from .measurements.attack import attack as attack
+from .measurements.attack import robustness_curve as robustness_curve
+from .measurements.boxes import score_boxes as score_boxes
+from .measurements.evaluate import evaluate as evaluate
+from .measurements.heatmap import heatmap as heatmap
+from .measurements.users import simulate_users as simulate_users
+from .models.base import Model as Model
+from .models.catalogue import load_model as load_model
+from .models.function import wrap as wrap
+from .study import Study as Study
