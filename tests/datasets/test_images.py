@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 import segaudit as sa
 from segaudit.datasets import volumes
+from segaudit.datasets.sample import Slice
 from segaudit.errors import SegauditError
 
 PICTURE = Image.fromarray(PHOTO)
@@ -177,6 +178,18 @@ def test_a_volume_is_one_group_of_slices_with_classes_and_spacing(tmp_path):
     assert data.skipped == [("liver/000", "empty mask")] and data.labels == ["tumour", "2", "2"]
     assert {(sample.group, sample.spacing) for sample in data} == {("liver", (2.0, 0.5))}
     assert np.abs(data[2].image[..., 0] - RAMP * 255).max() < 0.7
+
+
+def test_a_slice_knows_its_place_and_volumes_are_drawn_whole(tmp_path):
+    for name in ("p1_a", "p1_b", "p2_a"):
+        nifti(tmp_path, name=name)
+    nifti(tmp_path, nibabel.Nifti1Image(0 * ORGANS, AFFINE), name="p2_b")
+    data = sa.load_dataset(tmp_path, groups=r"p\d")
+    assert data.by_id("p1_b/002").slice == Slice("p1_b", 2, 3, (5, 2, 0.5)) and data.has_volumes
+    for seed in range(4):
+        two, every = data.draw_volumes(2, seed), data.draw_volumes(None, seed)
+        assert two.ids == every.ids[:6] and sorted(every.ids) == data.ids and set(two.groups) == {"p1", "p2"}
+        assert [place.index for place in two.slices] == [1, 1, 2] * 2
 
 
 def test_slices_share_their_volumes_scale(tmp_path):

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from segaudit.datasets.entries import Entry, Scene, Skipped, Target, split_components
 from segaudit.datasets.options import DataOptions
 from segaudit.datasets.pixels import Unusable
-from segaudit.datasets.sample import Sample
+from segaudit.datasets.sample import Sample, Slice
 from segaudit.errors import SegauditError
 from segaudit.seeds import SEED
 
@@ -92,6 +92,15 @@ class Dataset(Sequence[Sample]):
         return [self._look(entry).labels[id] for entry, id in self._scan()]
 
     @property
+    def slices(self) -> list[Slice | None]:
+        """Where each object lies in its volume, or None for one in a plain image."""
+        return [self._slice(entry) for entry, _ in self._scan()]
+
+    @property
+    def has_volumes(self) -> bool:
+        return any(entry.slice for entry in self._entries)
+
+    @property
     def skipped(self) -> list[Skipped]:
         """Each file or object that was left out, and why. A draw lists those that it met."""
         self._scan()
@@ -118,8 +127,7 @@ class Dataset(Sequence[Sample]):
 
         A smaller draw is a prefix of a larger one, also when it is drawn from that one with the same seed.
         """
-        if n is not None and (isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1):
-            raise SegauditError(f"The limit must be a whole number of at least 1, not {n!r}.")
+        _require_count(n)
         if (seed := int(seed)) == self._seed:
             return replace(self[:n], _seed=seed)
         met = list(self._left_out)
@@ -141,6 +149,36 @@ class Dataset(Sequence[Sample]):
         if not objects:
             raise self._nothing_left(met)
         return replace(self._subset(objects, met), _seed=seed)
+
+    def draw_volumes(self, n: int | None, seed: int = SEED) -> "Dataset":
+        """Every object of `n` volumes, or of all: from every group in turn, each in the order of its slices.
+
+        A smaller draw is a prefix of a larger one. A volume with no object does not count.
+        """
+        _require_count(n)
+        volumes: dict[str, list[Entry]] = {}
+        for entry in self._entries:
+            if entry.slice:
+                volumes.setdefault(entry.slice.volume, []).append(entry)
+        if not volumes:
+            raise SegauditError(f"The dataset {self.name!r} has no volumes.")
+        shuffled = [volumes[name] for name in sorted(volumes)]
+        random.Random(int(seed)).shuffle(shuffled)
+        groups: dict[str, list[list[Entry]]] = {}
+        for entries in shuffled:
+            groups.setdefault(entries[0].group, []).append(entries)
+        met = list(self._left_out)
+
+        def objects_of(entries: list[Entry]) -> list[tuple[Entry, str]]:
+            met.extend(item for entry in entries for item in self._look(entry).skipped)
+            in_order = sorted(entries, key=lambda entry: entry.slice.index if entry.slice else 0)
+            return [(entry, id) for entry in in_order for id in self._look(entry).labels]
+
+        taken = islice(_in_turn(filter(None, map(objects_of, group)) for group in groups.values()), n)
+        objects = [item for volume in _progress(taken, f"Drawing from {self.name}", n) for item in volume]
+        if not objects:
+            raise self._nothing_left(met)
+        return self._subset(objects, met)
 
     def fingerprints(self) -> list[str]:
         """A digest of each object's image, mask, ignored pixels and spacing, as the files now have them."""
@@ -242,7 +280,20 @@ class Dataset(Sequence[Sample]):
                 raise SegauditError(f"`border: object` needs one object an image; {entry.name!r} has more.")
             mask = mask | scene.ignore
         label, spacing = targets[id].label or entry.label, self.options.spacing or scene.spacing
-        return Sample(id, scene.image, mask, ignore, entry.group or entry.name, label, spacing)
+        return Sample(
+            id, scene.image, mask, ignore, entry.group or entry.name, label, spacing, self._slice(entry)
+        )
+
+    def _slice(self, entry: Entry) -> Slice | None:
+        """The user's spacing goes before the header's."""
+        if entry.slice and entry.slice.spacing and self.options.spacing:
+            return replace(entry.slice, spacing=(entry.slice.spacing[0], *self.options.spacing))
+        return entry.slice
+
+
+def _require_count(n: object) -> None:
+    if n is not None and (isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1):
+        raise SegauditError(f"The limit must be a whole number of at least 1, not {n!r}.")
 
 
 def stamp(path: str) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 from segaudit.datasets.masks import MAX_OBJECTS, Labels, read_labels
 from segaudit.datasets.options import DataOptions
 from segaudit.datasets.pixels import Raster, Unusable, read_raster, to_rgb
+from segaudit.datasets.sample import Slice
 from segaudit.errors import SegauditError
 
 Skipped = tuple[str, str]
@@ -47,6 +48,7 @@ class Entry:
     """The image, and then its masks."""
     group: str = ""
     label: str | None = None
+    slice: Slice | None = None
 
     def read(self, options: DataOptions) -> Scene:
         """Raises `Unusable` where there is nothing to measure."""

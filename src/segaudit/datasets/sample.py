@@ -5,6 +5,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 
+@dataclass(frozen=True)
+class Slice:
+    """Where an image lies in its volume."""
+
+    volume: str
+    index: int
+    count: int
+    """How many slices the volume has, with a label or without."""
+    spacing: tuple[float, float, float] | None = None
+    """Millimetres from slice to slice, from row to row, and from column to column."""
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     id: str
@@ -19,6 +31,7 @@ class Sample:
     label: str | None = None
     spacing: tuple[float, float] | None = None
     """Millimetres from row to row, and from column to column."""
+    slice: Slice | None = None
 
     @property
     def tight_box(self) -> np.ndarray:

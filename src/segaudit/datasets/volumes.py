@@ -11,6 +11,7 @@ from segaudit.datasets.entries import Entry, Scene, Target, size_mismatch
 from segaudit.datasets.masks import Labels, distinct, read_labels
 from segaudit.datasets.options import DataOptions
 from segaudit.datasets.pixels import Raster, Unusable, intensity_range, reading, require_within_limit, to_rgb
+from segaudit.datasets.sample import Slice
 from segaudit.errors import SegauditError
 
 MAX_VOXELS = 1_000_000_000
@@ -22,7 +23,7 @@ def is_volume(path: str) -> bool:
 
 
 @dataclass(eq=False)
-class Slice(Entry):
+class VolumeSlice(Entry):
     index: int = 0
     spacing: tuple[float, float] | None = None
     turn: tuple[tuple[int, int], ...] | None = None
@@ -49,7 +50,7 @@ class Slice(Entry):
         )
 
 
-def slices(volume: Entry, axis: int, same_grid: bool = False) -> list[Slice]:
+def slices(volume: Entry, axis: int, same_grid: bool = False) -> list[VolumeSlice]:
     """An entry for each slice, from the headers alone. With `same_grid`, the arrays match as stored."""
     image_path, mask_path, *others = volume.files
     if others or not (is_volume(image_path) and is_volume(mask_path)):
@@ -74,9 +75,13 @@ def slices(volume: Entry, axis: int, same_grid: bool = False) -> list[Slice]:
     known = unit != "unknown" or set(zooms) != {1}
     spacing = (float(zooms[rows]) * scale, float(zooms[columns]) * scale) if known else None
     group = volume.group or volume.name
+    voxel = (float(zooms[axis]) * scale, *spacing) if spacing else None
+    places = [Slice(volume.name, index, shape[axis], voxel) for index in range(shape[axis])]
     return [
-        Slice(f"{volume.name}/{index:03d}", volume.files, group, volume.label, index, spacing, turn)
-        for index in range(shape[axis])
+        VolumeSlice(
+            f"{at.volume}/{at.index:03d}", volume.files, group, volume.label, at, at.index, spacing, turn
+        )
+        for at in places
     ]
 
 
