@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from segaudit.measurements.adaptive import find_cliffs
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CLIFF = 0.1
-"""A cliff is a larger change of IoU than this between neighbouring boxes."""
-NEIGHBOURS = ((np.s_[:-1, :], np.s_[1:, :]), (np.s_[:, :-1], np.s_[:, 1:]))
-"""Index pairs that set each cell beside the next taller box, and the next wider one."""
 _ARRAYS = ("widths", "heights", "iou", "evaluated")
 
 
@@ -72,17 +70,16 @@ class Heatmap:
 
         Both boxes of each were evaluated.
         """
-        cells, iou = np.arange(self.iou.size).reshape(self.iou.shape), self.iou.ravel()
-        pairs = []
-        for a, b in NEIGHBOURS:
-            steep = self.evaluated[a] & self.evaluated[b] & (abs(self.iou[a] - self.iou[b]) > CLIFF)
-            pairs.append([cells[a][steep], cells[b][steep]])
-        first, second = np.hstack(pairs)
-        high, low = np.where(iou[first] > iou[second], [first, second], [second, first])
-        table = pd.DataFrame({"drop": iou[high] - iou[low], "iou_high": iou[high], "iou_low": iou[low]})
-        for name, side in (("box_high", high), ("box_low", low)):
-            table[name] = self.boxes_at(*np.unravel_index(side, self.iou.shape)).tolist()
-        return table.sort_values("drop", ascending=False, kind="stable", ignore_index=True)
+        high, low = (tuple(cells.T) for cells in find_cliffs(self.iou, self.evaluated))
+        return pd.DataFrame(
+            {
+                "drop": self.iou[high] - self.iou[low],
+                "iou_high": self.iou[high],
+                "iou_low": self.iou[low],
+                "box_high": self.boxes_at(*high).tolist(),
+                "box_low": self.boxes_at(*low).tolist(),
+            }
+        )
 
     def plot(self) -> "Figure":
         """The map over the photograph, and the steepest cliff's two masks."""

@@ -12,17 +12,13 @@ from numpy.typing import ArrayLike
 
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError, require_known
+from segaudit.measurements import adaptive
 from segaudit.measurements.boxes import Scorer, clean_boxes, progress
-from segaudit.measurements.boxgrid import CLIFF, Heatmap
+from segaudit.measurements.boxgrid import Heatmap
 from segaudit.metrics import encode_mask
 from segaudit.models.base import Model
 from segaudit.writing import write_whole
 
-METHODS = ("adaptive", "exhaustive")
-COARSEST = 8
-"""The adaptive search starts from every eighth box each way."""
-ROUGH = CLIFF / 2
-"""It halves a square of boxes whose known IoUs span more than this."""
 _CHUNK, _SAVE_SECONDS = 256, 10
 
 
@@ -44,7 +40,7 @@ def heatmap(
     `step` spaces the cells that many pixels apart. With `resume`, progress is kept in that file, and the
     same call carries on from it.
     """
-    require_known("heatmap method", method, METHODS)
+    require_known("heatmap method", method, adaptive.METHODS)
     if step < 1 or (window is not None and window < 1):
         raise SegauditError("A heatmap's window and step must be at least 1.")
     x1, y1, x2, y2 = tight = sample.tight_box.tolist()
@@ -61,15 +57,18 @@ def heatmap(
     score = Scorer(model, sample, mask_choice)
     saved = _Progress(Path(resume), score, result) if resume else None
     with progress(0, "Heatmap") as bar:
-        while len(cells := np.argwhere(np.isnan(known) & (method == "exhaustive" or _wanted(result)))):
+        for cells in adaptive.rounds(known, method=method, start=[result.tight_cell]):
             bar.total += len(cells)
-            for rows, columns in (chunk.T for chunk in np.split(cells, range(_CHUNK, len(cells), _CHUNK))):
+            for first in range(0, len(cells), _CHUNK):
+                rows, columns = cells[first : first + _CHUNK].T
                 known[rows, columns] = score(result.boxes_at(rows, columns), bar)
                 if saved:
                     saved.save(after_seconds=_SAVE_SECONDS)
     if saved:
         saved.save()
-    result.evaluated, result.iou, result.image = ~np.isnan(known), _interpolate(known), sample.image
+    result.evaluated = ~np.isnan(known)
+    result.iou = adaptive.interpolate(known)
+    result.image = sample.image
     if len(result.cliffs):
         masks, _ = model.predict(
             sample.image, result.cliffs.loc[0, ["box_high", "box_low"]].tolist(), mask_choice
@@ -87,56 +86,6 @@ def _sizes(centre: int, length: int, focus: float, step: int, window: int | None
     count = min(window or len(sizes), len(sizes))
     start = min(max(middle - count // 2, 0), len(sizes) - count)
     return sizes[start : start + count]
-
-
-def _lattice(length: int, stride: int) -> np.ndarray:
-    """Every `stride`-th index, and the last."""
-    return np.unique([*range(0, length, stride), length - 1])
-
-
-def _wanted(partial: Heatmap) -> np.ndarray:
-    """The cells to know: a coarse lattice, and the next finer one inside every rough square.
-
-    A square's known cells include those that its neighbours put on its sides. So a cliff that leaves one
-    square makes the next one rough, and is followed to its end.
-    """
-    known = partial.iou
-    wanted = np.zeros(known.shape, bool)
-    wanted[partial.tight_cell] = True
-    wanted[np.ix_(*(_lattice(length, COARSEST) for length in known.shape))] = True
-    stride = COARSEST
-    while stride > 1:
-        rows, columns = (_lattice(length, stride) for length in known.shape)
-        high, low = (_over_squares(f, _over_squares(f, known, rows).T, columns).T for f in (np.fmax, np.fmin))
-        rough = np.nonzero(high - low > ROUGH)
-        for offset in np.ndindex(3, 3):
-            row, column = (
-                np.minimum(index * stride + half * stride // 2, length - 1)
-                for index, half, length in zip(rough, offset, known.shape, strict=True)
-            )
-            wanted[row, column] = True
-        stride //= 2
-    return wanted
-
-
-def _over_squares(function: np.ufunc, values: np.ndarray, lattice: np.ndarray) -> np.ndarray:
-    """Reduce the rows from each lattice line to the next, both included."""
-    if len(lattice) == 1:
-        return values
-    return function(function.reduceat(values, lattice[:-1]), values[lattice[1:]])
-
-
-def _interpolate(known: np.ndarray) -> np.ndarray:
-    """Fill the NaNs bilinearly, each lattice from the next coarser one."""
-    filled, stride = known.copy(), COARSEST
-    while stride > 1:
-        for view, across in ((filled, stride), (filled.T, stride // 2)):
-            coarse, fine = _lattice(len(view), stride), _lattice(len(view), stride // 2)
-            for column in _lattice(view.shape[1], across):
-                line = view[:, column]
-                line[fine] = np.where(np.isnan(line[fine]), np.interp(fine, coarse, line[coarse]), line[fine])
-        stride //= 2
-    return filled
 
 
 class _Progress:

@@ -7,7 +7,8 @@ from functools import cache
 import pandas as pd
 
 from segaudit import statistics
-from segaudit.measurements.boxgrid import CLIFF, Heatmap
+from segaudit.measurements.adaptive import CLIFF
+from segaudit.measurements.boxgrid import Heatmap
 from segaudit.report import blocks, published, show, stress, words
 from segaudit.report.blocks import Block, Record
 from segaudit.report.edition.stored import Stored, extent, over_datasets, simulated
