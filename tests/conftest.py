@@ -28,3 +28,14 @@ def sam2_tiny():
     import segaudit as sa
 
     return sa.load_model("sam2.1-tiny", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def pet_ious():
+    """The published report's 499 IoUs from one click, by model."""
+    from segaudit.bundle import ROOT
+    from segaudit.study import Study
+
+    rows = Study.open(out=ROOT / "data" / "report" / "main").table("primary")
+    rows = rows[rows.chosen & (rows.border == "ignored")]
+    return {model: ious.to_numpy() for model, ious in rows.groupby("model").iou}

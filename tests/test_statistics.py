@@ -45,6 +45,58 @@ def test_intervals_cover_the_true_mean(rng):
     assert 0.92 <= np.mean([one.low < 0 < one.high for one in found]) <= 0.975
 
 
+@pytest.mark.parametrize("count", [10, 20, 50])
+@pytest.mark.parametrize("unequal", [False, True])
+def test_intervals_cover_the_mean_of_real_ious(rng, pet_ious, count, unequal):
+    """A group's objects all have one IoU, which is the hardest case."""
+    for ious in pet_ious.values():
+        covered = []
+        for _ in range(400):
+            sizes = np.ceil(rng.lognormal(0.5, 1.1, count)).astype(int) if unequal else 1
+            groups = np.repeat(np.arange(count), sizes)
+            found = statistics.mean(rng.choice(ious, count)[groups], groups)
+            covered.append(found.low <= ious.mean() <= found.high)
+        assert np.mean(covered) >= 0.92
+
+
+def test_on_many_groups_the_interval_is_as_narrow_as_scipys(rng, pet_ious):
+    ious = rng.choice(pet_ious["sam-vit-b"], 200)
+    found = statistics.mean(ious, np.arange(200))
+    low, high = stats.bootstrap([ious], np.mean, method="percentile", rng=rng).confidence_interval
+    assert found.high - found.low == pytest.approx(high - low, rel=0.08)
+
+
+@given(st.integers(0, 10**6), st.integers(10, 30), st.integers(1, 4))
+def test_a_verdict_and_its_interval_agree(seed, count, candidates):
+    rng = np.random.default_rng(seed)
+    base = pd.DataFrame({"id": range(60), "group": np.arange(60) % count, "iou": 0.5, "model": "base"})
+    others = [
+        base.assign(model=f"m{n}", iou=0.5 + (rng.normal(0.03, 0.1, 60) * (rng.random(60) < 0.7)).round(2))
+        for n in range(candidates)
+    ]
+    for found in statistics.compare(pd.concat([base, *others]), "iou", "base"):
+        assert found.significant == (not found.difference.low <= 0 <= found.difference.high)
+
+
+def test_a_differences_interval_ends_where_scipys_test_turns(rng):
+    changes = rng.normal(0.3, 1, 11)
+    found = statistics.difference(changes, range(11))
+
+    def p(true_mean):
+        shifted = [changes - true_mean]
+        return stats.permutation_test(shifted, np.sum, permutation_type="samples", n_resamples=np.inf).pvalue
+
+    assert p(found.low - 1e-6) < 0.05 <= p(found.low + 1e-6)
+    assert p(found.high + 1e-6) < 0.05 <= p(found.high - 1e-6)
+
+
+def test_half_the_reach_takes_four_times_the_groups():
+    change = statistics.Estimate(0.125, -0.125, 0.5)
+    assert statistics.groups_needed(change, 20) == 81
+    assert statistics.groups_needed(change, 20, threshold=0.125) is None
+    assert statistics.groups_needed(statistics.Estimate(0.1), 4) == 10
+
+
 @given(st.permutations(range(24)))
 def test_row_order_changes_nothing(order):
     values, groups = np.sin(np.arange(24)), np.array([f"g{index % 16}" for index in range(24)])
@@ -131,12 +183,41 @@ def test_calibration_error_by_hand():
     assert found.value == pytest.approx((2 * 0.2 + 0.2 + 0) / 4)
 
 
+@pytest.mark.parametrize("objects", [10, 50, 200])
+def test_a_calibrated_model_has_no_calibration_error(rng, objects):
+    found = []
+    for _ in range(60):
+        scores = rng.uniform(0.2, 0.95, objects)
+        ious = rng.beta(3 * scores, 3 * (1 - scores))
+        found.append(statistics.calibration_error(scores, ious, np.arange(objects)))
+    assert np.mean([error.low > 0 for error in found]) <= 0.07
+    assert np.mean([error.value for error in found]) < 0.2 / np.sqrt(objects)  # under one standard error
+
+
+def test_a_known_calibration_error_is_found(rng):
+    scores = rng.uniform(0.3, 0.7, 400)
+    ious = scores + np.where(scores > 0.5, -0.15, 0.15) + rng.normal(0, 0.1, 400)
+    found = statistics.calibration_error(scores, ious, np.arange(400))
+    assert found.value == pytest.approx(0.15, abs=0.015) and 0.1 < found.low < 0.15 < found.high
+
+
 def test_a_mean_of_means_weighs_datasets_equally_and_keeps_their_groups_apart(rng):
     assert statistics.mean_of_means([0, 0, 0.3, 1], list("aaab"), range(4)).value == pytest.approx(0.55)
-    a, b = rng.random(90), 5 + rng.random(30)
-    found = statistics.mean_of_means([*a, *b], ["a"] * 90 + ["b"] * 30, [*range(90), *range(30)])
+    a, b = rng.random(90), rng.random(60)
+    found = statistics.mean_of_means([*a, *b], ["a"] * 90 + ["b"] * 60, [*range(90), *range(60)])
     expected = stats.bootstrap((a, b), lambda a, b: (a.mean() + b.mean()) / 2, method="percentile", rng=rng)
     assert (found.low, found.high) == pytest.approx(expected.confidence_interval, abs=0.006)
+
+
+def test_a_dataset_too_small_for_an_interval_has_no_weight_among_others(rng):
+    values, datasets = rng.random(43), np.repeat(["a", "b", "tiny"], [20, 20, 3])
+    with_tiny = statistics.mean_of_means(values, datasets, range(43))
+    assert with_tiny == statistics.mean_of_means(values[:40], datasets[:40], range(40))
+    change = statistics.difference(values, range(43), datasets=datasets)
+    assert change.value == pytest.approx(values[:40].mean()) and change.has_interval
+    small_ones = np.arange(43) // 9
+    assert not statistics.mean_of_means(values, small_ones, range(43)).has_interval
+    assert not statistics.difference(values, range(43), datasets=small_ones).has_interval
 
 
 def test_risk_coverage_by_hand():

@@ -1,18 +1,21 @@
 """Estimates, intervals and tests. Objects of one image or patient are alike, so all of them resample groups.
 
-A statistic is written once, for an (R, N) array of how often each object is counted in each of R resamples.
-A row of ones gives its value. Missing values are never dropped: they make the answer NaN.
+A mean has a Bayesian bootstrap, a paired difference the interval of its sign-flip test, and any other
+statistic a percentile bootstrap. Missing values are never dropped: they make the answer NaN.
 """
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import ndtr, stdtrit
 
 from segaudit.metrics import CATASTROPHIC_IOU
+from segaudit.seeds import SEED
 
 MIN_GROUPS = 10
 """With fewer groups there is no interval, correlation, test or verdict."""
@@ -20,10 +23,16 @@ RESAMPLES = 2000
 FLIPS = 2**14
 ALPHA = 0.05
 BINS = 10
+UNSEEN_WEIGHT = 0.5
+"""How many groups a mean imagines at each end of its range: a small sample may have missed the rare ones."""
+_LONG_TAIL = 3
+"""Distances and times have no upper end. Theirs is put this many times as far out as their largest value."""
 _TIE = 1e-9
 _CELLS = 2**20  # the most weights held at once
 
 Statistic = Callable[[np.ndarray], np.ndarray]
+"""From (R, N), how often each object counts in R resamples, to (R,). A row of ones gives its value."""
+Bounds = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Comparison:
 
     name: str
     difference: Estimate
+    """Its interval is widened by Holm's correction, so it leaves out zero just when `significant`."""
     wins: int
     losses: int
     ties: int
@@ -79,59 +89,216 @@ def _draws(groups: int, rows: int, seed: tuple[int, int]) -> np.ndarray:
     return np.bincount(drawn.ravel(), minlength=rows * groups).reshape(rows, groups).astype(float)
 
 
-def bootstrap(statistic: Statistic, groups: ArrayLike, seed: int = 0) -> Estimate:
+@lru_cache(maxsize=8)
+def _exponential_weights(groups: int, rows: int, seed: tuple[int, ...]) -> np.ndarray:
+    """(rows, groups): each group's weight in a Bayesian bootstrap."""
+    return np.random.default_rng(seed).standard_exponential((rows, groups))
+
+
+@lru_cache(maxsize=16)
+def _random_flips(groups: int, rows: int, seed: tuple[int, int]) -> np.ndarray:
+    """(rows, groups): which groups change sign."""
+    return np.random.default_rng(seed).integers(2, size=(rows, groups), dtype=bool)
+
+
+def _resampled(statistic: Statistic, codes: np.ndarray, count: int, seed: int) -> np.ndarray:
+    blocks = _blocks(RESAMPLES, len(codes))
+    return np.concatenate([statistic(_draws(count, rows, (seed, start))[:, codes]) for start, rows in blocks])
+
+
+def _widened_tail(count: int) -> float:
+    """Hesterberg's (2015) share for each tail, which mends the bootstrap's narrowness on few groups."""
+    return float(ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, ALPHA / 2)))
+
+
+def bootstrap(statistic: Statistic, groups: ArrayLike, seed: int = SEED) -> Estimate:
     """A statistic with its percentile interval. There is none if the resamples agree or are undefined."""
     codes, count = _codes(groups)
     with np.errstate(invalid="ignore", divide="ignore"):
         value = float(statistic(np.ones((1, len(codes))))[0])
         if count < MIN_GROUPS or np.isnan(value):
             return Estimate(value)
-        blocks = _blocks(RESAMPLES, len(codes))
-        found = np.concatenate([statistic(_draws(count, rows, (seed, at))[:, codes]) for at, rows in blocks])
-    if np.isnan(found).mean() > ALPHA / 2:
+        resampled = _resampled(statistic, codes, count, seed)
+    if np.isnan(resampled).mean() > ALPHA / 2:
         return Estimate(value)
-    low, high = np.nanquantile(found, [ALPHA / 2, 1 - ALPHA / 2])
+    tail = _widened_tail(count)
+    low, high = np.nanquantile(resampled, [tail, 1 - tail])
     return Estimate(value, float(low), float(high)) if high - low > _TIE else Estimate(value)
 
 
-def ratio(parts: ArrayLike, wholes: ArrayLike, groups: ArrayLike, seed: int = 0) -> Estimate:
+def ratio(parts: ArrayLike, wholes: ArrayLike, groups: ArrayLike, seed: int = SEED) -> Estimate:
     """The sum of `parts` over the sum of `wholes`."""
     codes, count = _codes(groups)
     above, below = (np.bincount(codes, np.asarray(side, float)) for side in (parts, wholes))
     return bootstrap(lambda w: np.where(w @ below, w @ above / (w @ below), np.nan), np.arange(count), seed)
 
 
-def mean(values: ArrayLike, groups: ArrayLike, seed: int = 0) -> Estimate:
-    """The mean over objects."""
-    return ratio(values, np.ones(np.shape(values)), groups, seed)
+def _range_ends(values: np.ndarray, bounds: Bounds | None) -> Bounds:
+    """Where the unseen groups lie: at the bounds, and where there are none, at the values' own extremes."""
+    least, most, centre = values.min(), values.max(), values.mean()
+    if bounds is None:
+        bounds = (0, 1) if least >= 0 and most <= 1 else (0 if least >= 0 else -math.inf, math.inf)
+    low, high = bounds
+    if math.isfinite(low) and not math.isfinite(high):
+        return low, centre + _LONG_TAIL * (most - centre)
+    return (low if math.isfinite(low) else least), (high if math.isfinite(high) else most)
 
 
-def mean_of_means(values: ArrayLike, datasets: ArrayLike, groups: ArrayLike, seed: int = 0) -> Estimate:
-    """The mean over datasets of each one's mean. Two datasets' groups differ, whatever their names."""
-    (sets, _), (names, count) = _codes(datasets), _codes(groups)
-    members = np.eye(sets.max() + 1)[sets]
-    totals = members * np.asarray(values, float)[:, None]
-
-    def statistic(w: np.ndarray) -> np.ndarray:
-        sizes = w @ members  # a resample may miss a dataset of few groups
-        return (w @ totals / sizes.clip(min=1)).sum(1) / (sizes > 0).sum(1)
-
-    return bootstrap(statistic, sets * count + names, seed)
-
-
-def sign_flip(differences: ArrayLike, groups: ArrayLike, seed: int = 0) -> float:
-    """Two-sided p-value for a mean paired difference of zero, flipping whole groups. Exact to 14 groups."""
+def _plausible_means(
+    values: np.ndarray, groups: ArrayLike, ends: Bounds, unseen_weight: float, seed: tuple[int, int]
+) -> np.ndarray:
+    """(RESAMPLES,) draws of the population's mean, with an unseen group at each of `ends`."""
     codes, count = _codes(groups)
-    sums = np.bincount(codes, np.asarray(differences, float))
-    if count < MIN_GROUPS or np.isnan(sums).any():
-        return np.nan
-    observed = abs(sums.sum()) - _TIE
-    if 2**count <= FLIPS:
-        signs = 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
-        return float(np.mean(abs(signs @ sums) >= observed))
-    rng = np.random.default_rng(seed)
-    kept = (rng.integers(2, size=(rows, count), dtype=bool) @ sums for _, rows in _blocks(FLIPS, count))
-    return float(1 + sum(np.sum(abs(2 * part - sums.sum()) >= observed) for part in kept)) / (1 + FLIPS)
+    sums, sizes = np.bincount(codes, values), np.bincount(codes).astype(float)
+    per_group = np.column_stack([sums, sizes])
+    blocks = _blocks(RESAMPLES, count)
+    totals, objects = np.vstack(
+        [_exponential_weights(count, rows, (*seed, start)) @ per_group for start, rows in blocks]
+    ).T
+    typical_size = sizes @ sizes / sizes.sum()  # of the group that a random object is in
+    unseen = typical_size * np.random.default_rng((*seed, RESAMPLES)).gamma(
+        unseen_weight, size=(RESAMPLES, 2)
+    )
+    return (totals + unseen @ ends) / (objects + unseen.sum(1))
+
+
+def _with_interval(value: float, plausible: np.ndarray) -> Estimate:
+    low, high = np.quantile(plausible, [ALPHA / 2, 1 - ALPHA / 2])
+    return Estimate(value, min(float(low), value), max(float(high), value))
+
+
+def mean(values: ArrayLike, groups: ArrayLike, seed: int = SEED, *, bounds: Bounds | None = None) -> Estimate:
+    """The mean over objects. For paired changes, use `difference`.
+
+    `bounds` are the least and the most that a value can be. Without them, values that all lie in 0..1 are
+    taken for shares, as IoU is. Equal values get no interval.
+    """
+    numbers = np.asarray(values, float)
+    value = float(numbers.mean()) if len(numbers) else np.nan
+    if _codes(groups)[1] < MIN_GROUPS or not np.isfinite(value) or np.ptp(numbers) <= _TIE:
+        return Estimate(value)
+    ends = _range_ends(numbers, bounds)
+    return _with_interval(value, _plausible_means(numbers, groups, ends, UNSEEN_WEIGHT, (seed, 0)))
+
+
+def in_pooled_datasets(datasets: ArrayLike, groups: ArrayLike) -> np.ndarray:
+    """Which objects count in a mean over datasets: those of datasets with `MIN_GROUPS` groups or more.
+
+    If there is no such dataset, all count, and the mean has no interval.
+    """
+    members = pd.Series(np.asarray(groups)).groupby(np.asarray(datasets))
+    large = members.transform("nunique").to_numpy() >= MIN_GROUPS
+    return large if large.any() else ~large
+
+
+def mean_of_means(
+    values: ArrayLike,
+    datasets: ArrayLike,
+    groups: ArrayLike,
+    seed: int = SEED,
+    *,
+    bounds: Bounds | None = None,
+) -> Estimate:
+    """The mean over the `in_pooled_datasets` of each one's mean. Each dataset is resampled on its own."""
+    rows = pd.DataFrame(
+        {"value": np.asarray(values, float), "dataset": np.asarray(datasets), "group": np.asarray(groups)}
+    )
+    rows = rows[in_pooled_datasets(datasets, groups)]
+    strata = [stratum for _, stratum in rows.groupby("dataset")]
+    if not strata:
+        return Estimate(np.nan)
+    value = float(np.mean([stratum.value.to_numpy().mean() for stratum in strata]))
+    if strata[0].group.nunique() < MIN_GROUPS or not np.isfinite(value) or np.ptp(rows.value) <= _TIE:
+        return Estimate(value)
+    ends, unseen_weight = _range_ends(rows.value.to_numpy(), bounds), UNSEEN_WEIGHT / len(strata)
+    plausible = [
+        _plausible_means(stratum.value.to_numpy(), stratum.group, ends, unseen_weight, (seed, place))
+        for place, stratum in enumerate(strata)
+    ]
+    return _with_interval(value, np.mean(plausible, axis=0))
+
+
+class _SignFlips:
+    """The sign-flip test of paired changes, for every true mean at once. Exact to 14 groups.
+
+    A flip splits the groups in two. It is as extreme as the data just when the true mean lies between the
+    means of the two parts, so the test and its interval are read from the same numbers.
+    """
+
+    def __init__(self, changes: ArrayLike, groups: ArrayLike, datasets: ArrayLike | None, seed: int) -> None:
+        numbers, (codes, count) = np.asarray(changes, float), _codes(groups)
+        weights, fewest_groups = np.ones(len(numbers)), count
+        if datasets is not None and count:
+            kept = in_pooled_datasets(datasets, groups)
+            strata, _ = _codes(np.asarray(datasets)[kept])
+            numbers, weights = numbers[kept], 1 / np.bincount(strata)[strata]
+            fewest_groups = len(set(codes[kept][strata == 0]))
+            codes, count = _codes(strata * count + codes[kept])
+        self.value = float(np.average(numbers, weights=weights)) if count else np.nan
+        self.testable = fewest_groups >= MIN_GROUPS and bool(np.isfinite(self.value))
+        if self.testable:
+            per_group = np.column_stack(
+                [np.bincount(codes, numbers * weights), np.bincount(codes, weights), np.ones(count)]
+            )
+            self._split(per_group, seed)
+
+    def _split(self, per_group: np.ndarray, seed: int) -> None:
+        """`per_group` has the columns: sum of changes, weight, and 1."""
+        count = len(per_group)
+        if 2**count <= FLIPS:
+            flips = [np.arange(2**count)[:, None] >> np.arange(count) & 1]
+        else:
+            flips = [np.zeros((1, count), bool)]  # the data as they are
+            flips += (_random_flips(count, rows, (seed, start)) for start, rows in _blocks(FLIPS, count))
+        flipped = np.vstack([block @ per_group for block in flips])
+        both_parts = (flipped[:, 2] > 0) & (flipped[:, 2] < count)
+        parts = np.stack([flipped, per_group.sum(0) - flipped])[:, both_parts]
+        means = parts[..., 0] / parts[..., 1]
+        means[abs(means) < _TIE] = 0
+        self.lows, self.highs = np.full(len(flipped), -np.inf), np.full(len(flipped), np.inf)
+        self.lows[both_parts], self.highs[both_parts] = means.min(0), means.max(0)
+
+    @property
+    def p(self) -> float:
+        """Two-sided, for a true mean of zero."""
+        return float(np.mean((self.lows <= 0) & (self.highs >= 0))) if self.testable else np.nan
+
+    def estimate(self, level: float = ALPHA) -> Estimate:
+        """With the interval of all true means whose p-value is at least `level`."""
+        if not self.testable:
+            return Estimate(self.value)
+        place = math.ceil(level * len(self.lows)) - 1
+        low, high = np.partition(self.lows, place)[place], -np.partition(-self.highs, place)[place]
+        return Estimate(self.value, float(low), float(high)) if np.isfinite(low) else Estimate(self.value)
+
+
+def difference(
+    changes: ArrayLike, groups: ArrayLike, seed: int = SEED, *, datasets: ArrayLike | None = None
+) -> Estimate:
+    """The mean of paired changes, whose interval leaves out zero just when `sign_flip` is under `ALPHA`.
+
+    With `datasets`, each of the `in_pooled_datasets` counts equally.
+    """
+    return _SignFlips(changes, groups, datasets, seed).estimate()
+
+
+def sign_flip(differences: ArrayLike, groups: ArrayLike, seed: int = SEED) -> float:
+    """Two-sided p-value for a mean paired difference of zero, flipping whole groups."""
+    return _SignFlips(differences, groups, None, seed).p
+
+
+def groups_needed(change: Estimate, groups: int, threshold: float = 0) -> int | None:
+    """About how many groups in all would put the interval on one side of `threshold`, if the mean holds.
+
+    None if the mean is on the threshold, so that no sample would.
+    """
+    if not change.has_interval:
+        return MIN_GROUPS if groups < MIN_GROUPS else None
+    distance = abs(change.value - threshold)
+    if distance < _TIE:
+        return None
+    reach = change.value - change.low if change.value > threshold else change.high - change.value
+    return max(groups, math.floor(groups * (reach / distance) ** 2) + 1)
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
@@ -142,19 +309,41 @@ def holm(p_values: ArrayLike) -> np.ndarray:
     return p
 
 
-def compare(table: pd.DataFrame, column: str, baseline: str, by: str = "model") -> list[Comparison]:
-    """Every other value of `by` against `baseline`, paired by `id`, in order of appearance.
+def _holm_levels(p_values: np.ndarray) -> np.ndarray:
+    """The level at which Holm's procedure judges each test. It stops at the first that it cannot reject."""
+    levels = np.full(len(p_values), ALPHA)
+    left = int(np.isfinite(p_values).sum())
+    for test in np.argsort(p_values)[:left]:
+        levels[test] = ALPHA / left
+        left -= int(p_values[test] * left < ALPHA)
+    return levels
 
-    `table` holds one dataset, with a `group` column and one row for each object and value of `by`.
+
+def compare(table: pd.DataFrame, column: str, baseline: str, by: str = "model") -> list[Comparison]:
+    """Every other value of `by` against `baseline`, on the objects that both have, in order of appearance.
+
+    `table` has `id`, `group`, and one row for each object and value of `by`. If it has several values of
+    `dataset`, the difference is the mean over the `in_pooled_datasets`.
     """
-    base, found = table.loc[table[by] == baseline, ["id", column]], []
+    pooled = "dataset" in table and table.dataset.nunique() > 1
+    identity = ["dataset", "id"] if pooled else ["id"]
+    base = table.loc[table[by] == baseline, [*identity, column]]
+    names, tests, tallies = [], [], []
     for name, rows in table[table[by] != baseline].groupby(by, sort=False, observed=True):
-        pairs = rows.merge(base, on="id", suffixes=("", "_base"), validate="one_to_one")
+        pairs = rows.merge(base, on=identity, suffixes=("", "_base"), validate="one_to_one")
+        if pooled:
+            pairs = pairs[in_pooled_datasets(pairs.dataset, pairs.group)]
         change = pairs[column].astype(float) - pairs[f"{column}_base"].astype(float)
         wins, losses = int((change > _TIE).sum()), int((change < -_TIE).sum())
-        counts = wins, losses, len(change) - wins - losses
-        found.append(Comparison(name, mean(change, pairs.group), *counts, sign_flip(change, pairs.group)))
-    return [replace(one, p=float(p)) for one, p in zip(found, holm([one.p for one in found]), strict=True)]
+        names.append(name)
+        tests.append(_SignFlips(change, pairs.group, pairs.dataset if pooled else None, SEED))
+        tallies.append((wins, losses, len(change) - wins - losses))
+    p_values = np.array([test.p for test in tests])
+    levels, corrected = _holm_levels(p_values), holm(p_values)
+    return [
+        Comparison(name, tests[place].estimate(levels[place]), *tallies[place], float(corrected[place]))
+        for place, name in enumerate(names)
+    ]
 
 
 def _ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -205,10 +394,30 @@ def reliability(scores: ArrayLike, ious: ArrayLike) -> pd.DataFrame:
 
 
 def calibration_error(scores: ArrayLike, ious: ArrayLike, groups: ArrayLike) -> Estimate:
-    """The gap between a bin's mean score and its mean IoU, averaged over objects."""
-    score = np.asarray(scores, float)
-    gaps = np.eye(BINS)[_bins(score)] * (score - np.asarray(ious, float))[:, None]
-    return bootstrap(lambda weights: abs(weights @ gaps).sum(1) / weights.sum(1), groups)
+    """The gap between a bin's mean score and its mean IoU, averaged over objects.
+
+    Chance alone leaves a gap in every bin. So each group's gap counts in the direction that the other groups
+    show, and the interval allows for chance in all bins at once. With too few groups, it is the plain gap.
+    """
+    score, (codes, count) = np.asarray(scores, float), _codes(groups)
+    gaps = np.zeros((count, BINS))
+    np.add.at(gaps, (codes, _bins(score)), score - np.asarray(ious, float))
+    sizes = np.bincount(codes)
+    in_bins = gaps.sum(0) / len(score)
+    plain = float(abs(in_bins).sum())
+    if count < MIN_GROUPS or np.isnan(plain):
+        return Estimate(plain)
+    others = gaps.sum(0) - gaps
+    directions = np.sign(np.where(abs(others) > _TIE, others, others.sum(1, keepdims=True)))
+    value = max(0.0, float((directions * gaps).sum() / len(score)))
+
+    def chance(weights: np.ndarray) -> np.ndarray:
+        return abs(weights @ gaps / (weights @ sizes)[:, None] - in_bins).sum(1)
+
+    reach = float(np.quantile(_resampled(chance, np.arange(count), count, SEED), 1 - _widened_tail(count)))
+    if reach <= _TIE:
+        return Estimate(value)
+    return Estimate(value, max(0.0, min(value, plain - reach)), plain + reach)
 
 
 def risk_coverage(confidence: ArrayLike, ious: ArrayLike) -> pd.DataFrame:
