@@ -23,12 +23,17 @@ def from_text(cell: str) -> str:
     return cell[1:] if as_text(cell[1:]) == cell != cell[1:] else cell
 
 
+def to_csv(frame: pd.DataFrame) -> str:
+    """The text of a CSV file of `frame`, without its index."""
+    return frame.map(as_text).rename(columns=as_text).to_csv(index=False, lineterminator="\r\n")
+
+
 def write_csv(frame: pd.DataFrame, path: str | Path) -> Path:
     """Write `frame` in UTF-8, without its index, making the folder if need be."""
     path = Path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        frame.map(as_text).rename(columns=as_text).to_csv(path, index=False, lineterminator="\r\n")
+        path.write_text(to_csv(frame), encoding="utf-8", newline="")
     except OSError as error:
         raise SegauditError(f"Cannot write {path}: {error.strerror}.") from error
     return path

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from pycocotools import mask as coco
 from scipy.spatial import KDTree
 
@@ -21,6 +22,8 @@ BAND_WIDTH = 0.02
 """Both are shares of the image's diagonal."""
 CATASTROPHIC_IOU = 0.25
 CONFIDENT_SCORE = 0.70
+SCORE_RANGE = (-0.25, 1.25)
+"""Where a predicted IoU can lie. SAM's comes from a linear layer, so it passes 0 and 1 a little."""
 
 Spacing = tuple[float, float]
 """Millimetres from row to row, and from column to column."""
@@ -174,3 +177,9 @@ def _check(*masks: np.ndarray | None) -> None:
     if any(mask.dtype != bool or mask.ndim != 2 or mask.shape != given[0].shape for mask in given):
         found = ", ".join(f"{mask.dtype} {mask.shape}" for mask in given)
         raise SegauditError(f"Masks must be boolean arrays of one (height, width), not {found}.")
+
+
+def reads_as_probability(scores: ArrayLike) -> bool:
+    """Whether all of one model's scores can be predicted IoUs. Others, such as 87, only rank its masks."""
+    values = np.asarray(scores, float)
+    return bool(((values >= SCORE_RANGE[0]) & (values <= SCORE_RANGE[1])).all())

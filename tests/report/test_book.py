@@ -218,4 +218,4 @@ def test_one_chapter_runs_alone_as_the_manual_shows(tmp_path):
     assert not (tmp_path / "out").exists()
     assert (done := run(execute)).returncode == 0, done.stderr
     text = (tmp_path / "calibration-small.ipynb").read_text(encoding="utf-8")
-    assert "sample: 4 objects" in text and "for another" in text and "sam-vit-b" not in text
+    assert "sample | another | 4 |" in text and "for another" in text and "sam-vit-b" not in text

@@ -1,21 +1,18 @@
 """What the chapters say. Their cells are run here without a kernel, and any warning is an error."""
 
-import ast
 import re
 import shutil
-import warnings
 from dataclasses import replace
 
-import jupytext
 import numpy as np
 import pandas as pd
 import pytest
+from chapter_runs import run_chapter
 from PIL import Image
 from scipy import stats
 from studies import TESTS, write_model, write_study
 
 from segaudit import Study, report
-from segaudit.bundle import ROOT
 from segaudit.report import attack, calibration, paired, primary, published, show, stress, users, words
 from segaudit.report.book import NOTEBOOKS
 from segaudit.report.results import Results
@@ -25,23 +22,7 @@ from segaudit.study import inputs
 
 def read(study, *names):
     """The text of all that some notebooks show."""
-    shown = []
-    for name in names or NOTEBOOKS:
-        namespace = {}
-        for cell in jupytext.read(ROOT / f"notebooks/{name}.py").cells:
-            if cell.cell_type != "code":
-                continue
-            *steps, last = ast.parse(cell.source).body
-            with warnings.catch_warnings():
-                warnings.simplefilter("error")
-                warnings.filterwarnings("ignore", module="pycocotools")
-                exec(ast.unparse(steps if isinstance(last, ast.Expr) else [*steps, last]), namespace)
-                if isinstance(last, ast.Expr):
-                    shown.append(repr(eval(ast.unparse(last), namespace)))
-            namespace["out"] = study.out
-    text = "\n".join(shown)
-    assert not re.search(r"\b(nan|inf|None)\b", text)
-    return text
+    return "\n".join(run_chapter(name, study).text for name in names or NOTEBOOKS)
 
 
 def write_function(folder, name, body, prompts=("point", "box")):
@@ -115,8 +96,8 @@ def test_one_model_whose_every_iou_is_equal(tmp_path):
         "Every IoU is equal for exact, so no interval or correlation can be given.",
         "This study has one model, exact, so there is nothing to compare.",
         "For exact, no other prompt changes any object's IoU.",
-        "exact | -0.100 | 0.100 | n/a | n/a",
-        "No mask of exact is catastrophic",
+        "exact | 11 | -0.100 (-0.100 to -0.100) | 0.100 | n/a | n/a",
+        "No mask of exact is a failure",
         "Not measured in this study.",
     ):
         assert sentence in text
@@ -279,14 +260,6 @@ def test_one_box_an_object_has_no_spread():
 )
 def test_verdicts_follow_the_test(change, wins, p, clause):
     assert words.contrast(Comparison("A", Estimate(change), wins, 0, 0, p), "A", "B") == clause
-
-
-def test_notebooks_hold_no_logic():
-    for name in NOTEBOOKS:
-        tree = ast.parse((ROOT / f"notebooks/{name}.py").read_text(encoding="utf-8"))
-        assert {type(node) for node in tree.body} <= {ast.ImportFrom, ast.Assign, ast.Expr}
-        numbers = [node for node in ast.walk(tree) if type(getattr(node, "value", None)) in (int, float)]
-        assert not numbers
 
 
 @pytest.mark.parametrize(

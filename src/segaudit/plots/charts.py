@@ -12,11 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from segaudit.plots.style import COLOURS, DASHES, GUIDE, look, panel, styled
+from segaudit.plots.style import COLOURS, DASHES, GUIDE, UNIT, look, panel, put_legend, styled
 from segaudit.realism import Realism
-
-UNIT = (-0.03, 1.03)
-_NAME = 40
 
 
 def _models(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
@@ -24,20 +21,8 @@ def _models(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFr
         yield name, look(rows.model.cat.categories.get_loc(name)), part
 
 
-def _shorten(name: str) -> str:
-    return name if len(name) <= _NAME else f"{name[: _NAME // 2]}…{name[1 - _NAME // 2 :]}"
-
-
 def _with_legend(figure: Figure, entries: list[tuple[str, dict[str, Any]]]) -> Figure:
-    """Put a legend under the chart, which grows to hold it."""
-    names = [_shorten(name) for name, _ in entries]
-    columns = 2 if max(map(len, names)) <= _NAME // 2 else 1
-    figure.set_figheight(figure.get_figheight() + 0.2 * np.ceil(len(names) / columns))
-    handles = [Line2D([], [], **style) for _, style in entries]
-    legend = figure.legend(handles, ["x"] * len(names), loc="outside lower center", ncols=columns)
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set_text(name)  # set afterwards: a label that starts with an underscore would be left out
-    return figure
+    return put_legend(figure, [(name, Line2D([], [], **style)) for name, style in entries])
 
 
 def _model_entries(rows: pd.DataFrame, **style: Any) -> list[tuple[str, dict[str, Any]]]:

@@ -1,13 +1,19 @@
 """The one style. A model keeps its colour and its marker in every chart."""
 
 import io
+import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
+import pandas as pd
 from matplotlib import pyplot as plt
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
@@ -17,6 +23,11 @@ DASHES = ("-", "--", ":", "-.")
 GUIDE: dict[str, Any] = {"color": "#888888", "linewidth": 0.8, "zorder": 1}
 WIDTH = 3.9
 """Inches. One panel fills a phone's width, and two stand side by side on a desktop."""
+UNIT = (-0.03, 1.03)
+"""The limits of an axis from 0 to 1."""
+_LONGEST_NAME = 40
+_MOST_DOTS = 1000
+"""More are saved as pixels."""
 
 _SETTINGS: dict[Any, Any] = {
     "font.size": 10,
@@ -33,6 +44,7 @@ _SETTINGS: dict[Any, Any] = {
     "figure.constrained_layout.use": True,
     "text.parse_math": False,  # a name with dollar signs is a name
     "svg.fonttype": "none",  # the browser draws the text, so every script has its glyphs
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "segaudit",
 }
 styled = mpl.rc_context(_SETTINGS)
@@ -55,12 +67,75 @@ def panel(height: float = 2.9, **settings: Any) -> tuple[Figure, Axes]:
     return figure, axes
 
 
+def shortened(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
+
+
+def by_model(rows: pd.DataFrame, *, markers: bool = False) -> dict[str, Any]:
+    """seaborn's arguments that give each model its own colour, and its own marker if `markers`."""
+    present = set(rows.model)
+    looks = {name: look(place) for place, name in enumerate(rows.model.cat.categories) if name in present}
+    arguments = {
+        "hue": "model",
+        "hue_order": list(looks),
+        "palette": {k: v["color"] for k, v in looks.items()},
+    }
+    if markers:
+        shapes = {name: style["marker"] for name, style in looks.items()}
+        arguments |= {"style": "model", "style_order": list(looks), "markers": shapes}
+    return arguments
+
+
 @styled
-def to_svg(figure: Figure) -> bytes:
-    """The same bytes for the same figure, which is closed."""
-    svg = io.BytesIO()
+def put_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> Figure:
+    """Put a legend of (name, handle) under the chart, which grows to hold it."""
+    names = [shortened(name) for name, _ in entries]
+    columns = 2 if max(map(len, names)) <= _LONGEST_NAME // 2 else 1
+    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(names) / columns))
+    handles = [handle for _, handle in entries]
+    legend = figure.legend(handles, ["x"] * len(names), loc="outside lower center", ncols=columns)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)  # set afterwards: a label that starts with an underscore would be left out
+    return figure
+
+
+def legend_below(figure: Figure) -> Figure:
+    """Move the legend that seaborn drew to under the chart, less the names of the columns."""
+    legend = figure.axes[0].get_legend()
+    if legend is None:
+        return figure
+    names = [text.get_text() for text in legend.get_texts()]
+    entries = [
+        (name, handle)
+        for name, handle in zip(names, legend.legend_handles, strict=True)
+        if handle is not None
+        and not (isinstance(handle, Line2D) and handle.get_linewidth() == 0 == handle.get_markersize())
+    ]
+    legend.remove()
+    return put_legend(figure, entries)
+
+
+@styled
+def _saved(figure: Figure, kind: str, metadata: dict[str, None]) -> bytes:
+    for axes in figure.axes:
+        for dots in axes.collections:
+            if np.size(dots.get_offsets()) > 2 * _MOST_DOTS:
+                dots.set_rasterized(True)
+    saved = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
-        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+        figure.savefig(saved, format=kind, dpi=200, metadata=metadata)
+    figure.set_layout_engine("none")  # laid out once, so every format shows the same
     plt.close(figure)
-    return svg.getvalue()
+    return saved.getvalue()
+
+
+def to_svg(figure: Figure) -> bytes:
+    """The same bytes for the same figure, which is closed."""
+    return _saved(figure, "svg", {"Date": None, "Creator": None})
+
+
+def to_pdf(figure: Figure) -> bytes:
+    """As `to_svg`, for a paper."""
+    return _saved(figure, "pdf", {"CreationDate": None, "Creator": None, "Producer": None})

@@ -1,0 +1,46 @@
+"""A study's tables, as the chapters take them."""
+
+import numpy as np
+import pandas as pd
+
+from segaudit.metric_catalogue import METRICS
+from segaudit.metrics import decode_mask, reads_as_probability
+from segaudit.study import Study
+
+_ABOUT_A_MASK = ["prompt", "mask_choice", "border", "score", "agreement"]
+
+
+def _in_study_order(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
+    """`model` becomes categorical, so that a model keeps its place in tables and its colour in charts."""
+    rows = rows.assign(model=pd.Categorical(rows.model, [model.name for model in study.models]))
+    return rows if "failed" in rows else rows.assign(failed=False)
+
+
+def table(study: Study, name: str) -> pd.DataFrame:
+    """One of the study's tables, computed if it is missing."""
+    return _in_study_order(study, study.table(name))
+
+
+def objects(study: Study, border: str = "ignored", *, both_choices: bool = False) -> pd.DataFrame:
+    """The primary results under one border rule, "ignored" or "background": a row a model and object.
+
+    `predicted_iou` is the `score`, for the models whose scores can be read as one, and else NaN.
+    With `both_choices`, a model that was measured under both mask choices has two rows.
+    """
+    rows = table(study, "primary")
+    if rows.empty:
+        columns = dict.fromkeys([*rows, *_ABOUT_A_MASK, "predicted_iou", *METRICS])
+        return rows.reindex(columns=list(columns)).assign(chosen=True)
+    if not both_choices:
+        rows = rows[rows.chosen]
+    # Only objects with ignored pixels have a "background" row. For the others the two rules are one.
+    rows = pd.concat([rows[rows.border == border], rows[rows.border == "ignored"]])
+    rows = rows.drop_duplicates(["model", "dataset", "id", "mask_choice"]).sort_index()
+    scores = rows[~rows.failed].groupby("model", observed=True).score
+    readable = [model for model, values in scores if reads_as_probability(values)]
+    return rows.assign(predicted_iou=rows.score.where(rows.model.isin(readable)))
+
+
+def stored_mask(row: pd.Series, column: str = "prediction") -> np.ndarray:
+    """The (H, W) boolean mask that a row keeps in `column`."""
+    return decode_mask(row[column], (int(row.height), int(row.width)))
