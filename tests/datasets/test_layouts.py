@@ -329,6 +329,7 @@ def test_coco_images_are_found(tmp_path, place, named, options):
     path = coco_file(tmp_path / "set/export.json", [{"segmentation": COMPRESSED}], named)
     data = sa.load_dataset(path, **options)
     assert (data.name, data.ids) == ("export", ["a"]) and same_masks(data, DISC)
+    assert data.images == [("a", "7")]
 
 
 def test_coco_mistakes(tmp_path):

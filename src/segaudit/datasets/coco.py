@@ -128,7 +128,7 @@ def _parse(coco: Any, path: Path, options: DataOptions) -> tuple[list[CocoImage]
     entries = {}
     for id, name, file, image in zip(ids, names, _locate(files, path, options), coco["images"], strict=True):
         size = (int(image["width"]), int(image["height"])) if image.get("width") else None
-        entries[id] = CocoImage(name, (file,), source=str(path), size=size)
+        entries[id] = CocoImage(name, (file,), image_id=id, source=str(path), size=size)
     keys = [str(annotation.get("id")).replace("#", "") for annotation in coco["annotations"]]
     if len(set(keys)) < len(keys):
         keys = [str(position) for position in range(len(keys))]

@@ -92,6 +92,11 @@ class Dataset(Sequence[Sample]):
         return [self._look(entry).labels[id] for entry, id in self._scan()]
 
     @property
+    def images(self) -> list[tuple[str, str | None]]:
+        """Each object's image: its name, and its id if a COCO file gives one."""
+        return [(entry.name, entry.image_id) for entry, _ in self._scan()]
+
+    @property
     def slices(self) -> list[Slice | None]:
         """Where each object lies in its volume, or None for one in a plain image."""
         return [self._slice(entry) for entry, _ in self._scan()]

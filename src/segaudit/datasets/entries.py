@@ -49,6 +49,8 @@ class Entry:
     group: str = ""
     label: str | None = None
     slice: Slice | None = None
+    image_id: str | None = None
+    """The image's id in a COCO file, by which a detector's results name it."""
 
     def read(self, options: DataOptions) -> Scene:
         """Raises `Unusable` where there is nothing to measure."""
