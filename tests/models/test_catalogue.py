@@ -3,12 +3,14 @@
 import hashlib
 import json
 import os
+import re
 import sys
 import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from subprocess import PIPE, Popen
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
@@ -19,8 +21,8 @@ from safetensors.torch import save
 from stand_in import ellipse
 
 import segaudit as sa
-from segaudit.models import families
-from segaudit.models.catalogue import catalogue_table, resolve_model
+from segaudit.models import families, hub
+from segaudit.models.catalogue import ModelSpec, catalogue_table, resolve_model
 from segaudit.models.entries import CATALOGUE, FAMILIES, Entry
 
 
@@ -32,26 +34,41 @@ def weights(tmp_path, monkeypatch):
 
 @contextmanager
 def serving(files):
-    """Serve `files` as the repository lab/tuned, know no lab/absent, and refuse everything else."""
+    """Serve `files`, by "revision/name", as lab/tuned and SAM ViT-H's repository, and know no lab/absent.
+
+    Everything else is refused, and every first request is answered with "too many requests".
+    """
+    asked = set()
+
+    def answer(path):
+        listing = re.fullmatch("/api/models/lab/tuned/revision/(.+)", path)
+        if listing:
+            names = [name.split("/", 1)[1] for name in files if name.startswith(f"{listing[1]}/")]
+            return 200, json.dumps(
+                {"id": "lab/tuned", "siblings": [{"rfilename": n} for n in names]}
+            ).encode()
+        file = re.fullmatch("/(?:lab/tuned|facebook/sam-vit-huge)/resolve/(.+)", path)
+        if file and file[1] in files:
+            return 200, files[file[1]]
+        return 404 if "lab/" in path else 403, b""
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
-            path = self.path.split("?")[0]
-            status, body = 200, files.get(path.rpartition("/")[2])
-            if path == "/api/models/lab/tuned":
-                body = json.dumps(
-                    {"id": "lab/tuned", "siblings": [{"rfilename": name} for name in files]}
-                ).encode()
-            elif "lab/tuned" not in path or body is None:
-                status, body = 404 if "lab/" in path else 403, b""
+            path = unquote(self.path.split("?")[0])
+            status, body = answer(path) if path in asked else (429, b"")
+            asked.add(path)
+            revision = path.partition("/resolve/")[2].split("/")[0]
             self.send_response(status)
+            self.send_header("Retry-After", "0")
             self.send_header("Content-Length", str(len(body)))
             self.send_header("ETag", hashlib.sha256(body).hexdigest())
-            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("X-Repo-Commit", revision.encode().hex().ljust(40, "0")[:40])
             self.end_headers()
             self.wfile.write(body if self.command == "GET" else b"")
 
         do_HEAD = do_GET
+
+        def log_message(self, *arguments): ...
 
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -75,7 +92,10 @@ def start_resolver(endpoint, home):
 def test_hub_ids_online_then_offline(tmp_path, weights):
     (weights / "sam-vit-l").mkdir(parents=True)
     (weights / "sam-vit-l/model.safetensors").write_bytes(b"never opened")
-    files = {"README.md": b"", "best.safetensors": save(shrunken.state("sam", 64))}
+    state = shrunken.state("sam", 64)
+    files = {"main/README.md": b"", "main/best.safetensors": save(state)}
+    files["v2/run 1/best.safetensors"] = save({key: tensor + 1 for key, tensor in state.items()})
+    files[f"{CATALOGUE['sam-vit-h'].revision}/model.safetensors"] = b"never opened either"
 
     def ask(spec):
         print(spec, file=resolver.stdin, flush=True)
@@ -85,22 +105,76 @@ def test_hub_ids_online_then_offline(tmp_path, weights):
         name, fingerprint, imported_torch = ask("SAM-ViT-L").split()
         assert (name, imported_torch) == ("sam-vit-l", "False")
         assert fingerprint in ask("facebook/sam-vit-large")
+        assert ask("sam-vit-h").startswith("sam-vit-h ")
         refused = ask("stt-b")
         assert "refused (HTTP 403)" in refused and str(weights / "stt-b") in refused
         assert "lab/absent from Hugging Face: it was not found" in ask("lab/absent")
         tuned = ask("lab/tuned")
         assert tuned.startswith("tuned ")
         assert ask("lab/tuned/best.safetensors") == tuned.replace("tuned", "best")
+        link = "https://huggingface.co/lab/tuned"
+        assert ask(f"{link}/resolve/main/best.safetensors?download=true") == tuned.replace("tuned", "best")
+        other = ask(f"{link}/tree/v2/run%201")
+        assert other.startswith("run 1 ") and other.split()[2] != tuned.split()[1]
 
         online.close()
+        assert ask(f"{link}/tree/v2/run%201") == other
         assert ask("lab/tuned") == tuned
         assert "cannot be reached" in ask("sam-vit-b") and "cannot be reached" in ask("lab/absent")
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("lab/net", ("lab/net", "", "main", "model")),
+        ("https://huggingface.co/lab/net/", ("lab/net", "", "main", "model")),
+        ("https://huggingface.co/lab/net/tree/main", ("lab/net", "", "main", "model")),
+        ("huggingface.co/lab/net/blob/v1.0/a/b.pth", ("lab/net", "a/b.pth", "v1.0", "model")),
+        ("https://hf.co/lab/net/resolve/refs%2Fpr%2F3/b.pth", ("lab/net", "b.pth", "refs/pr/3", "model")),
+        ("lab/net/resolve/main/b.pth?download=true", ("lab/net", "b.pth", "main", "model")),
+        ("lab/net@v2/b.pth", ("lab/net", "b.pth", "v2", "model")),
+        ("https://huggingface.co/spaces/lab/demo/resolve/main/b.pt", ("lab/demo", "b.pt", "main", "space")),
+    ],
+)
+def test_a_pasted_link(text, expected):
+    assert hub.address(text) == expected
+    assert hub.address(str(hub.address(text))) == expected
+
+
+def test_a_link_to_another_revision_is_not_the_catalogues_model():
+    entry, link = (
+        CATALOGUE["sam-vit-b"],
+        "https://huggingface.co/facebook/sam-vit-base/blob/{}/model.safetensors",
+    )
+    held = [hub.address(link.format(revision)).holds(entry) for revision in ("main", entry.revision, "old")]
+    assert held == [True, True, False]
+
+
+def test_weights_that_have_been_run_are_pinned():
+    run = [entry for entry in CATALOGUE.values() if entry.verified == "real weights"]
+    assert len(run) >= 7 and all(re.fullmatch("[0-9a-f]{40}", entry.revision) for entry in run)
+
+
+def test_a_familys_version_renews_that_family_alone(monkeypatch):
+    def fingerprints():
+        kinds = [("sam", "sam"), ("sam", "medsam"), ("medsam", "medsam"), ("sam2", "sam2")]
+        specs = [ModelSpec("net", family, (), "digest", (), True, (way,), "") for family, way in kinds]
+        return [spec.fingerprint for spec in specs]
+
+    for name in ("sam", "sam2", "medsam"):
+        monkeypatch.setitem(FAMILIES, name, replace(FAMILIES[name], version=1))
+    before = fingerprints()
+    assert before[0] == hashlib.sha256(b"digest   sam sam float32").hexdigest()[:16], (
+        "as stored results have it"
+    )
+    monkeypatch.setitem(FAMILIES, "medsam", replace(FAMILIES["medsam"], version=2))
+    assert [old == new for old, new in zip(before, fingerprints(), strict=True)] == [True, False, False, True]
+
+
 def test_weights_from_an_address(weights, monkeypatch):
-    with serving({"net.pth": b"tensors"}) as endpoint:
+    with serving({"main/net.pth": b"tensors"}) as endpoint:
         for name in ("net", "gone"):
-            entry = Entry("sam", "net.pth", "MIT", "", url=f"{endpoint}/lab/tuned/{name}.pth")
+            entry = Entry("sam", "net.pth", "MIT", "", url=f"{endpoint}/lab/tuned/resolve/main/{name}.pth")
             monkeypatch.setitem(CATALOGUE, name, entry)
         assert resolve_model("net").files[0].read_bytes() == b"tensors"
         with pytest.raises(sa.SegauditError, match=r"Cannot download gone.*404"):
@@ -116,6 +190,7 @@ def test_weights_from_an_address(weights, monkeypatch):
         ("runs/tuned.pth", {}, "No such model file"),
         ("./runs/tuned", {}, "No such model file"),
         ("models/mine/model.py", {}, "No such model file"),
+        ("https://example.org/tuned.pth", {}, "Download it, and give its path"),
         ("", {}, "A model is a catalogue name"),
         (None, {}, "A model is a catalogue name"),
         ("sam-vit-b", {"precision": "fp16"}, "Unknown precision"),

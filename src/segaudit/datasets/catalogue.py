@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from segaudit.downloads import patiently
 from segaudit.errors import SegauditError
 
 
@@ -92,7 +93,8 @@ def locate(name: str, download: bool) -> Path:
             if not (folder.is_dir() and any(folder.iterdir())):
                 for half_unpacked in list(partial.glob("*/*/")):
                     shutil.rmtree(half_unpacked)
-                getattr(torchvision.datasets, source.downloader)(str(partial), download=True)
+                downloader = getattr(torchvision.datasets, source.downloader)
+                patiently(lambda: downloader(str(partial), download=True))
                 partial.replace(folder)
     except (OSError, RuntimeError) as error:
         raise SegauditError(f"{name} could not be downloaded ({error}). {by_hand}") from None

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from segaudit.errors import SegauditError, require_known
-from segaudit.models import PRECISIONS, sources
+from segaudit.models import PRECISIONS, hub, sources
 from segaudit.models.entries import CATALOGUE, FAMILIES, family_called
 
 if TYPE_CHECKING:
@@ -47,11 +47,18 @@ class ModelSpec:
         return self.preprocessings[0]
 
     @property
+    def code_versions(self) -> tuple[str, ...]:
+        """The versions past the first of the code that runs. A preprocessing may be another family's."""
+        names = dict.fromkeys([self.family, self.preprocessing])
+        versions = {name: family_called(name).version for name in names}
+        return tuple(f"{name}-v{version}" for name, version in versions.items() if version > 1)
+
+    @property
     def fingerprint(self) -> str:
-        """Changes whenever the answers can: with the weights, the family, preprocessing or precision."""
+        """Changes whenever the answers can: with the weights, their code, preprocessing or precision."""
         base = self.base.digest if self.base else ""
         parts = self.digest, self.held, base, self.family, self.preprocessing, self.precision
-        return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
+        return hashlib.sha256(" ".join([*parts, *self.code_versions]).encode()).hexdigest()[:16]
 
     def with_preprocessing(self, preprocessing: str) -> Self:
         """The same weights, with that question settled."""
@@ -132,7 +139,7 @@ def _usable(family: str) -> None:
 def _named(name: str) -> ModelSpec:
     entry = CATALOGUE[name]
     _usable(entry.family)
-    family, files = family_called(entry.family), (sources.entry_file(name, entry),)
+    family, files = family_called(entry.family), (hub.entry_file(name, entry),)
     return ModelSpec(
         name=name,
         family=entry.family,
@@ -219,22 +226,15 @@ def _resolve(spec: str | Path, base: str | Path | None) -> ModelSpec:
     if path.exists():
         name = path.resolve().name if path.is_dir() else path.stem
         return _checkpoint(name, path.name, tuple(sources.local_files(path)), base)
-    text = text.removeprefix("https://huggingface.co/").rstrip("/")
-    steps, is_file = text.split("/"), text.endswith((*sources.SUFFIXES, ".py"))
-    if isinstance(spec, str) and len(steps) == 1 and not is_file:
+    if isinstance(spec, str) and "/" not in text and not text.endswith((*sources.SUFFIXES, ".py")):
         require_known("model", text, CATALOGUE)
-    on_hub = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(/.+)?", text) and is_file == (len(steps) > 2)
-    if isinstance(spec, Path) or not on_hub or text.endswith(".py"):
+    place = hub.address(text) if isinstance(spec, str) else None
+    if place is None:
         raise SegauditError(f"No such model file or folder: {spec}.")
-    known = [
-        name
-        for name, entry in CATALOGUE.items()
-        if text in (entry.repository, f"{entry.repository}/{entry.file}")
-    ]
+    known = [name for name, entry in CATALOGUE.items() if place.holds(entry)]
     if len(known) == 1:
-        return replace(_named(known[0]), name=Path(text).stem if is_file else steps[1])
-    files = tuple(sources.hub_files(text))
-    return _checkpoint(Path(text).stem if is_file else steps[1], text, files, base)
+        return replace(_named(known[0]), name=place.name)
+    return _checkpoint(place.name, str(place), tuple(hub.files_at(place)), base)
 
 
 def _settled(

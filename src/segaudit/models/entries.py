@@ -22,6 +22,8 @@ class Family:
     """The optional packages that it imports, separated by spaces."""
     install: str = ""
     """The command that installs them."""
+    version: int = 1
+    """Raise it when a change of code changes this family's answers, so that its rows are measured again."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Entry:
     repository: str = ""
     url: str = ""
     page: str = ""
+    revision: str = "main"
+    """The repository's commit, where it is known."""
 
     @property
     def source(self) -> str:
@@ -81,8 +85,8 @@ def family_called(name: str) -> Family:
 _REAL, _SYNTHETIC = "real weights", "parity, synthetic weights"
 
 
-def _meta(family: str, repository: str) -> Entry:
-    return Entry(family, "model.safetensors", "Apache-2.0", _REAL, f"facebook/{repository}")
+def _meta(family: str, repository: str, commit: str) -> Entry:
+    return Entry(family, "model.safetensors", "Apache-2.0", _REAL, f"facebook/{repository}", revision=commit)
 
 
 def _stt(file: str) -> Entry:
@@ -94,13 +98,13 @@ def _by_hand(family: str, file: str, github: str) -> Entry:
 
 
 CATALOGUE = {
-    "sam-vit-b": _meta("sam", "sam-vit-base"),
-    "sam-vit-l": _meta("sam", "sam-vit-large"),
-    "sam-vit-h": _meta("sam", "sam-vit-huge"),
-    "sam2.1-tiny": _meta("sam2", "sam2.1-hiera-tiny"),
-    "sam2.1-small": _meta("sam2", "sam2.1-hiera-small"),
-    "sam2.1-base-plus": _meta("sam2", "sam2.1-hiera-base-plus"),
-    "sam2.1-large": _meta("sam2", "sam2.1-hiera-large"),
+    "sam-vit-b": _meta("sam", "sam-vit-base", "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f"),
+    "sam-vit-l": _meta("sam", "sam-vit-large", "6851e0441005b0fb96f2cc4dfac472f3d1b14af1"),
+    "sam-vit-h": _meta("sam", "sam-vit-huge", "87aecf0df4ce6b30cd7de76e87673c49644bdf67"),
+    "sam2.1-tiny": _meta("sam2", "sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"),
+    "sam2.1-small": _meta("sam2", "sam2.1-hiera-small", "ee5bba1d82bb8749febdf90f45e84b687142ba03"),
+    "sam2.1-base-plus": _meta("sam2", "sam2.1-hiera-base-plus", "b7320756a13354e7530a63935656d35b2f91a290"),
+    "sam2.1-large": _meta("sam2", "sam2.1-hiera-large", "665f8e2ad61cf5f53d65644ff27c8ee525124610"),
     "stt-b": _stt("stt-b-qbkbmb5qsb4q2.pth"),
     "stt-l": _stt("stt-l-hrcdm1dxzwvxhd.pth"),
     "stt-h": _stt("stt-h-kj16019k5mtg3.pth"),

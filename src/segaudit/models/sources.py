@@ -1,22 +1,31 @@
-"""Find a model's files: in a folder, on Hugging Face, or at the makers' address."""
+"""Find a model's files in a folder, and the models in a folder of epochs."""
 
 import hashlib
 import json
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from segaudit.errors import SegauditError
-from segaudit.models.entries import Entry
+
+log = logging.getLogger(__name__)
 
 SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin")
-_TIMEOUT_S = 30
-_STANDARD = (
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+_ADAPTERS = ("adapter_model.safetensors", "adapter_model.bin")
+STANDARD = (
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
+    *_ADAPTERS,
+)
+"""What `save_pretrained` calls its weights."""
+_SHARD = re.compile(r"(?P<stem>.+)-\d{5}-of-\d{5}(?P<suffix>\.\w+)")
+_TRAINING_STATE = re.compile(
+    r"(optim(i[sz]er)?|(lr_)?scheduler|scaler|rng_state|training_args)([_-]?(epoch|state))?[\d_-]*\.\w+"
 )
 
 
@@ -32,9 +41,23 @@ def digest(files: Iterable[Path]) -> str:
     return total.hexdigest()
 
 
-def _choose(names: list[str], where: object) -> str:
+def natural_order(name: str) -> list[str | int]:
+    """A sorting key that puts epoch2 before epoch10."""
+    return [int(part) if part.isdecimal() else part.lower() for part in re.split(r"(\d+)", name)]
+
+
+def _weights_among(names: Iterable[str]) -> list[str]:
+    """A name for each checkpoint among a folder's files. Shards go by their index."""
+    names = [name for name in names if not name.startswith(".")]
+    if standard := [name for name in STANDARD if name in names]:
+        return standard[:1]
+    weights = [name for name in names if name.endswith(SUFFIXES) and not _TRAINING_STATE.fullmatch(name)]
+    return sorted({_SHARD.sub(r"\g<stem>\g<suffix>.index.json", name) for name in weights}, key=natural_order)
+
+
+def choose(names: Iterable[str], where: object) -> str:
     """The file that holds the weights, or lists their shards, among those of a folder or a repository."""
-    found = [name for name in _STANDARD if name in names][:1] or [n for n in names if n.endswith(SUFFIXES)]
+    found = _weights_among(names)
     if not found:
         raise SegauditError(f"{where} holds no weights: no file in it ends in {', '.join(SUFFIXES)}.")
     if len(found) > 1:
@@ -42,110 +65,78 @@ def _choose(names: list[str], where: object) -> str:
     return found[0]
 
 
-def _shards(index: Path) -> list[str]:
+def companions(file: Path) -> list[str]:
+    """What must lie beside a file: the shards that an index lists, or an adapter's configuration."""
+    if not file.name.endswith(".index.json"):
+        return [ADAPTER_CONFIG] if file.name in _ADAPTERS else []
     try:
-        return sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        return sorted(set(json.loads(file.read_bytes())["weight_map"].values()))
+    except OSError as error:
+        raise SegauditError(f"Cannot read {file}, which lists the shards: {error.strerror}.") from error
     except (ValueError, KeyError) as error:
-        raise SegauditError(f"{index} is not an index of a checkpoint's shards.") from error
+        raise SegauditError(f"{file} is not an index of a checkpoint's shards.") from error
+
+
+def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
+    """A folder's checkpoints, and its subfolders."""
+    entries = list(folder.glob("[!.]*"))
+    files = _weights_among(entry.name for entry in entries if not entry.is_dir())
+    return [folder / name for name in files], [entry for entry in entries if entry.is_dir()]
+
+
+def models_in(path: Path) -> dict[str, Path]:
+    """The models of a folder of epochs, by name and in natural order. Empty if `path` is one model, or none.
+
+    Epochs are files, or subfolders with one checkpoint each. A folder that `save_pretrained` wrote to is
+    that model, whatever lies below it; there a pattern such as `run/checkpoint-*` takes the epochs.
+    """
+    if path.is_dir():
+        files, folders = _contents(path)
+        if files:
+            folders = [folder for folder in folders if folder.name.startswith("checkpoint-")]
+        if files and files[0].name in STANDARD:
+            if folders:
+                log.warning(
+                    f"{path} is taken as its final model. For its epochs, give '{path}/checkpoint-*'."
+                )
+            return {}
+        if len(files) == 1 and not folders:
+            return {}
+    elif "*" in path.name and not path.exists():
+        files, folders = _matching(path)
+    else:
+        return {}
+    names = {file: Path(file.name.removesuffix(".index.json")).stem for file in files}
+    names |= {folder: folder.name for folder in folders if len(_contents(folder)[0]) == 1}
+    uses = Counter(names.values())
+    models = {name if uses[name] == 1 else found.name: found for found, name in names.items()}
+    return {name: models[name] for name in sorted(models, key=natural_order)}
+
+
+def _matching(pattern: Path) -> tuple[list[Path], list[Path]]:
+    """The checkpoints and the folders whose names match a pattern."""
+    entries = [entry for entry in pattern.parent.glob("[!.]*") if entry.match(pattern.name)]
+    files = [
+        entry for entry in entries if not entry.is_dir() and _weights_among([entry.name]) == [entry.name]
+    ]
+    return files, [entry for entry in entries if entry.is_dir()]
 
 
 def local_files(path: Path) -> list[Path]:
     """The weights at a path, which may be a folder as `save_pretrained` leaves it."""
     if path.is_dir():
-        path /= _choose(sorted(file.name for file in path.glob("[!.]*")), path)
-    return [path.parent / name for name in _shards(path)] if path.name.endswith(".index.json") else [path]
+        names = [entry.name for entry in path.glob("*") if not entry.is_dir()]
+        if not _weights_among(names) and (epochs := list(models_in(path).values())):
+            raise SegauditError(f"{path} is a folder of checkpoints. Name one, such as {epochs[-1]}.")
+        path /= choose(names, path)
+    if path.name.endswith(".index.json"):
+        return [path.parent / name for name in companions(path)]
+    return [path]
 
 
 def stated_side(weights: Path) -> int | None:
     """The input size in a transformers config beside the weights. SAM 2's shapes do not show it."""
     try:
-        return json.loads(weights.with_name("config.json").read_bytes())["prompt_encoder_config"][
-            "image_size"
-        ]
+        return json.loads(weights.with_name(CONFIG).read_bytes())["prompt_encoder_config"]["image_size"]
     except (OSError, ValueError, KeyError, TypeError):
         return None
-
-
-@contextmanager
-def _hub_errors(repository: str, advice: str) -> Iterator[None]:
-    from huggingface_hub import errors
-
-    try:
-        yield
-    except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the disk's
-        answer = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
-        status = answer.response.status_code if isinstance(answer, errors.HfHubHTTPError) else None
-        if status in (401, 403):
-            cause = f"access is refused (HTTP {status}); if it exists, it may need `hf auth login`"
-        elif status:
-            cause = "it was not found" if status == 404 else f"the server answered HTTP {status}"
-        elif isinstance(error, OSError) and error.strerror:
-            cause = error.strerror
-        else:
-            cause = "it is not in the cache, and the hub cannot be reached"
-        raise SegauditError(f"Cannot get {repository} from Hugging Face: {cause}. {advice}") from error
-
-
-def _download(repository: str, file: str, *, update: bool = True) -> Path:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(repository, file)
-    if not isinstance(cached, str):
-        # With no network this fails at once, where the download would retry for half a minute.
-        get_hf_file_metadata(hf_hub_url(repository, file), timeout=_TIMEOUT_S)
-    elif not update:
-        return Path(cached)
-    return Path(hf_hub_download(repository, file))
-
-
-def hub_files(spec: str) -> list[Path]:
-    """Download `owner/repository` or `owner/repository/file`. Offline, use the copy in the cache."""
-    owner, name, *inside = spec.split("/")
-    repository, advice = f"{owner}/{name}", f"Nor is there a file or folder {spec}."
-    with _hub_errors(repository, advice):
-        listed = [] if inside else _listing(repository)
-    file = "/".join(inside) or _choose(listed, repository)
-    with _hub_errors(repository, advice):
-        path = _download(repository, file)
-        if "config.json" in listed:
-            _download(repository, "config.json")
-        if file.endswith(".index.json"):
-            for shard in _shards(path):
-                _download(repository, file.removesuffix(path.name) + shard)
-    return local_files(path)
-
-
-def _listing(repository: str) -> list[str]:
-    from huggingface_hub import constants, model_info, scan_cache_dir
-
-    try:
-        return [file.rfilename for file in model_info(repository, timeout=_TIMEOUT_S).siblings or []]
-    except Exception:
-        repositories = scan_cache_dir().repos if Path(constants.HF_HUB_CACHE).is_dir() else frozenset()
-        cached = [r for r in repositories if r.repo_id == repository and "main" in r.refs]
-        if not cached:
-            raise
-        main = cached[0].refs["main"]
-        return [file.file_path.relative_to(main.snapshot_path).as_posix() for file in main.files]
-
-
-def entry_file(name: str, entry: Entry) -> Path:
-    """A catalogue model's weights: the user's own copy, else the cache's, else a download."""
-    folder = Path(os.environ.get("SEGAUDIT_WEIGHTS") or "~/.cache/segaudit/weights").expanduser()
-    path = folder / name / entry.file
-    advice = f"Get {entry.file} from {entry.source} and save it as {path}."
-    if path.is_file():
-        return path
-    if entry.repository:
-        with _hub_errors(entry.repository, advice):
-            return _download(entry.repository, entry.file, update=False)
-    if not entry.url:
-        raise SegauditError(f"The weights of {name} must be downloaded by hand. {advice}")
-    from torch.hub import download_url_to_file
-
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        download_url_to_file(entry.url, str(path))
-    except OSError as error:
-        raise SegauditError(f"Cannot download {name}: {error}. {advice}") from error
-    return path
