@@ -10,4 +10,5 @@ from .measurements.users import simulate_users as simulate_users
 from .models.base import Model as Model
 from .models.catalogue import load_model as load_model
 from .models.function import wrap as wrap
+from .models.prompts import Prompts as Prompts
 from .study import Study as Study

@@ -47,7 +47,7 @@ def test_it_takes_the_prompts_that_the_catalogue_declares_and_no_others(model, e
 
 @pytest.mark.parametrize("choice", MASK_CHOICES)
 def test_each_prompt_gets_its_own_answer_whatever_shares_its_batch(model, embedding, choice):
-    for kind in model.prompts:
+    for kind in PROMPTS.keys() & model.prompts:
         logits, scores = model.decode(embedding, PROMPTS[kind], choice)
         assert (logits.shape, scores.shape) == ((3, 60, 90), (3,))
         assert logits.dtype == scores.dtype == torch.float32
@@ -56,6 +56,23 @@ def test_each_prompt_gets_its_own_answer_whatever_shares_its_batch(model, embedd
         for row in (0, 2):
             alone = model.decode(embedding, PROMPTS[kind][[row]], choice)
             torch.testing.assert_close(tuple(alone), (logits[[row]], scores[[row]]), atol=1e-4, rtol=0)
+
+
+def test_a_round_gives_what_decode_gives_and_its_logits_can_be_fed_back(model, embedding):
+    clicks = sa.Prompts(PROMPTS["point"][None], [[1, 0, 1]])
+    plain = PROMPTS[model.prompts[0]][:1]
+    first = model.decode_round(embedding, plain)
+    torch.testing.assert_close(first.logits, model.decode(embedding, plain).logits, atol=1e-4, rtol=0)
+    if "clicks" not in model.prompts:
+        assert first.masks is None
+        with pytest.raises(sa.SegauditError, match="takes no clicks prompts"):
+            model.decode(embedding, clicks)
+        return
+    assert first.masks.shape == (1, model.side // 4, model.side // 4)
+    informed = sa.Prompts(clicks.points, clicks.labels, masks=first.masks)
+    assert (
+        model.decode(embedding, informed).logits - model.decode(embedding, clicks).logits
+    ).abs().max() > 0.01
 
 
 def test_the_mask_choice_matters_unless_there_is_one_mask(model, embedding, monkeypatch):
@@ -114,7 +131,7 @@ def test_an_image_gives_the_same_answer_every_time_and_is_left_unchanged(model, 
 )
 def test_odd_images_keep_their_size(model, image):
     height, width = image.shape[:2]
-    for kind in model.prompts:
+    for kind in PROMPTS.keys() & model.prompts:
         prompt = [0, 0, width - 1, height - 1][-PROMPTS[kind].shape[1] :]
         logits, scores = model.decode(model.embed(image), [prompt])
         assert logits.shape == (1, height, width)

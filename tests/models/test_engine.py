@@ -93,7 +93,7 @@ def test_in_float64_the_decoder_equals_sams_to_nine_places(real):
     decoder, features = SamModel(network, device="cpu").decoder, stock.predictor.features.double()
     dense = network.prompt_encoder.no_mask_embed.weight[..., None, None]
     positions = model.network.prompt_encoder.get_dense_pe().double()
-    prepared = decoder.prepare(features + dense, positions, frame)
+    prepared = decoder.prepare(features, positions, frame)
     prompt = decoder.tokens(frame, prompts_for(sample.image.shape)[0].double())
     tokens, factors = decoder.transform(prepared, prompt)
     logits, scores = decoder.choose(tokens, "single", partial(decoder.masks, prepared, factors))

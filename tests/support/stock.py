@@ -4,10 +4,29 @@ import numpy as np
 import torch
 from segment_anything import SamPredictor
 
+from segaudit.models.prompts import Prompts
 from segaudit.models.sam2 import Sam2
 
 
-class StockSam:
+class Stock:
+    def decode(self, prompts, mask_choice):
+        """Full-size logits and scores. Gradients flow unless the caller turns them off."""
+        return self.decode_round(prompts, mask_choice)[:2]
+
+    def in_input(self, prompts):
+        """Points, labels, boxes and masks, with coordinates in the network's input."""
+        prompts = Prompts.of(prompts)
+        points, labels, boxes, masks = prompts.points, prompts.labels, prompts.boxes, prompts.masks
+        scale = np.divide(self.input_size, self.size)[::-1].tolist()
+        return (
+            None if points is None else points * points.new_tensor(scale),
+            None if labels is None else labels.long(),
+            None if boxes is None else boxes * boxes.new_tensor(scale * 2),
+            None if masks is None else masks[:, None],
+        )
+
+
+class StockSam(Stock):
     """segment-anything's `SamPredictor`."""
 
     def __init__(self, network):
@@ -17,26 +36,20 @@ class StockSam:
         self.predictor.set_image(image)
         self.size, self.input_size = image.shape[:2], self.predictor.input_size
 
-    def decode(self, prompts, mask_choice):
-        """Full-size logits and scores. Gradients flow unless the caller turns them off."""
-        scaled = self.predictor.transform.apply_coords_torch
-        scale = scaled(torch.ones(1, 2, device=prompts.device), self.size).repeat(1, prompts.shape[1] // 2)
-        points, labels, boxes = None, None, prompts * scale
-        if prompts.shape[1] == 2:
-            points, labels, boxes = boxes[:, None], torch.ones(len(prompts), 1, device=prompts.device), None
-        logits, scores, _ = SamPredictor.predict_torch.__wrapped__(
+    def decode_round(self, prompts, mask_choice):
+        """Full-size logits, scores and low-resolution logits."""
+        logits, scores, low = SamPredictor.predict_torch.__wrapped__(
             self.predictor,
-            points,
-            labels,
-            boxes,
+            *self.in_input(prompts),
             multimask_output=mask_choice == "best_score",
             return_logits=True,
         )
         scores, best = scores.max(1)
-        return logits[torch.arange(len(prompts)), best], scores
+        rows = torch.arange(len(prompts))
+        return logits[rows, best], scores, low[rows, best]
 
 
-class StockSam2:
+class StockSam2(Stock):
     """transformers' `Sam2Model` and its image processor."""
 
     def __init__(self, network):
@@ -51,18 +64,20 @@ class StockSam2:
         self.embeddings = self.network.get_image_embeddings(inputs["pixel_values"].to(self.network.device))
         self.size = image.shape[:2]
 
-    def decode(self, prompts, mask_choice):
-        scale = prompts.new_tensor(
-            np.divide(self.input_size, self.size)[::-1].tolist() * (prompts.shape[1] // 2)
-        )
-        scaled = (prompts * scale)[None]
-        given = {"input_boxes": scaled} if prompts.shape[1] == 4 else {"input_points": scaled[:, :, None]}
+    def decode_round(self, prompts, mask_choice):
+        """It takes one earlier mask for all the prompts of a call."""
+        points, labels, boxes, masks = self.in_input(prompts)
+        given = {"input_points": points, "input_labels": labels, "input_boxes": boxes}
         out = self.network(
-            image_embeddings=self.embeddings, multimask_output=mask_choice == "best_score", **given
+            image_embeddings=self.embeddings,
+            multimask_output=mask_choice == "best_score",
+            input_masks=masks,
+            **{name: part[None] for name, part in given.items() if part is not None},
         )
         scores, best = out.iou_scores[0].max(1)
-        chosen = out.pred_masks[0][torch.arange(len(prompts)), best][None, :, None]
-        return self.processor.post_process_masks(chosen, [self.size], binarize=False)[0][:, 0], scores
+        low = out.pred_masks[0][torch.arange(len(prompts)), best]
+        logits = self.processor.post_process_masks(low[None, :, None], [self.size], binarize=False)[0][:, 0]
+        return logits, scores, low
 
 
 def stock_of(model):

@@ -2,19 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import MASK_CHOICES, PRECISIONS
 from segaudit.models.frame import Frame, Size
+from segaudit.models.prompts import Numbers, Prompts, as_tensor
 from segaudit.models.streams import in_streams
 
-_KINDS = {2: "point", 4: "box"}
+_REFUSALS = {
+    "point": "point prompts",
+    "box": "box prompts",
+    "clicks": "clicks prompts: several points, a negative point, or a point with a box",
+    "mask": "mask prompts: earlier logits",
+}
 _CPU_PIXELS = 2**25
 """The most pixels of logits that all streams hold at once."""
 
@@ -33,6 +38,15 @@ class Decoded(NamedTuple):
     """(N,) the model's raw estimate of its IoU; NaN if it gives none."""
 
 
+class Round(NamedTuple):
+    """`Decoded`, with what the next round of an interaction may be given."""
+
+    logits: Tensor
+    scores: Tensor
+    masks: Tensor | None
+    """(N, h, w) low-resolution logits, padding included, for `Prompts(masks=)`. None if it takes none."""
+
+
 def choose_device(device: str | torch.device | None = None) -> torch.device:
     """The device asked for, checked; without one CUDA, else Apple's GPU, else the CPU."""
     if device in (None, "auto"):
@@ -48,11 +62,13 @@ def choose_device(device: str | torch.device | None = None) -> torch.device:
 class Model(ABC):
     """Embed an image once, then decode many prompts. A family implements `_encode` and `_decode`.
 
-    Prompts are (N, 2) positive points (x, y) or (N, 4) boxes (x1, y1, x2, y2), in pixels of the original
-    image. Each row is a prompt of its own. `precision` is the image encoder's; decoding is in float32.
+    Prompts are (N, 2) positive points (x, y), (N, 4) boxes (x1, y1, x2, y2), or `Prompts`, in pixels of the
+    original image. Each row is a prompt of its own. A model that lists "clicks" or "mask" in `prompts` also
+    implements `_decode_prompts`. `precision` is the image encoder's; decoding is in float32.
     """
 
     prompts: tuple[str, ...] = ("point", "box")
+    """The `PROMPT_KINDS` that it takes."""
     differentiable = True
     """Whether logits carry gradients back to the prompts."""
     thread_safe = False
@@ -83,7 +99,13 @@ class Model(ABC):
 
     @abstractmethod
     def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
-        """Decode checked float32 prompts, which are on the device and in image pixels."""
+        """Decode (N, 2) points or (N, 4) boxes: checked, float32, on the device and in image pixels."""
+
+    def _decode_prompts(
+        self, embedding: Embedding, prompts: Prompts, mask_choice: str, feedback: bool
+    ) -> Round:
+        """Decode checked prompts that no array can express. With `feedback`, give `Round.masks` too."""
+        raise SegauditError(f"{self.name} lists the prompts {self.prompts}, so it needs a _decode_prompts.")
 
     def autocast(self) -> torch.autocast:
         """A context in which the encoder computes at this model's precision."""
@@ -101,24 +123,42 @@ class Model(ABC):
                 self._last = image, Embedding(frame, self._encode(image, frame))
         return self._last[1]
 
-    def as_prompts(self, prompts: ArrayLike | Tensor) -> Tensor:
-        """Prompts as a float32 tensor on the device, checked to be of a kind that this model takes."""
-        if not isinstance(prompts, Tensor):
-            prompts = torch.from_numpy(np.array(prompts, dtype=np.float32))
-            if not prompts.isfinite().all():
-                raise SegauditError("Prompts must be finite numbers.")
-        if prompts.ndim != 2 or prompts.shape[1] not in _KINDS:
-            raise SegauditError(f"Prompts must be (N, 2) points or (N, 4) boxes, not {tuple(prompts.shape)}.")
-        if (kind := _KINDS[prompts.shape[1]]) not in self.prompts:
-            raise SegauditError(f"{self.name} takes no {kind} prompts.")
-        return prompts.to(self.device, torch.float32)
+    @overload
+    def as_prompts(self, prompts: Prompts) -> Prompts: ...
+    @overload
+    def as_prompts(self, prompts: Numbers) -> Tensor: ...
+    def as_prompts(self, prompts: Numbers | Prompts) -> Tensor | Prompts:
+        """Prompts in float32 on the device, checked to be of kinds that this model takes."""
+        if not isinstance(prompts, Prompts):
+            prompts = as_tensor(prompts)
+        for kind in Prompts.of(prompts).kinds:
+            if kind not in self.prompts:
+                raise SegauditError(f"{self.name} takes no {_REFUSALS[kind]}.")
+        return prompts.to(self.device)
 
     def decode(
-        self, embedding: Embedding, prompts: ArrayLike | Tensor, mask_choice: str = "best_score"
+        self, embedding: Embedding, prompts: Numbers | Prompts, mask_choice: str = "best_score"
     ) -> Decoded:
         """Decode prompts in one batch, with gradients if they require them."""
+        logits, scores, _ = self._route(embedding, prompts, mask_choice, feedback=False)
+        return Decoded(logits, scores)
+
+    def decode_round(
+        self, embedding: Embedding, prompts: Numbers | Prompts, mask_choice: str = "best_score"
+    ) -> Round:
+        """`decode`, and also the chosen masks' low-resolution logits, if the model can take them back."""
+        return self._route(embedding, prompts, mask_choice, feedback="mask" in self.prompts)
+
+    def _route(
+        self, embedding: Embedding, prompts: Numbers | Prompts, mask_choice: str, feedback: bool
+    ) -> Round:
         require_known("mask_choice", mask_choice, MASK_CHOICES)
-        return self._decode(embedding, self.as_prompts(prompts), mask_choice)
+        checked = self.as_prompts(Prompts.of(prompts))
+        array = checked.as_array()
+        if array is None or feedback:
+            return self._decode_prompts(embedding, checked, mask_choice, feedback)
+        logits, scores = self._decode(embedding, array, mask_choice)
+        return Round(logits, scores, None)
 
     def batch_size(self, embedding: Embedding) -> int:
         """How many prompts to decode at once: what suits the device, and fewer on a large image."""
@@ -128,7 +168,7 @@ class Model(ABC):
     def each_batch(
         self,
         embedding: Embedding,
-        prompts: Tensor,
+        prompts: Tensor | Prompts,
         mask_choice: str,
         consume: Callable[[slice, Decoded], None],
     ) -> None:
@@ -162,7 +202,7 @@ class Model(ABC):
                 run(start, min(start + size, count))
 
     def predict(
-        self, image: np.ndarray, prompts: ArrayLike, mask_choice: str = "best_score"
+        self, image: np.ndarray, prompts: Numbers | Prompts, mask_choice: str = "best_score"
     ) -> tuple[np.ndarray, np.ndarray]:
         """Masks (N, H, W) bool and raw scores (N,), one for each prompt."""
         checked = self.as_prompts(prompts)

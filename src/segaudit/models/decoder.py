@@ -6,7 +6,6 @@ It runs on a stock network's own layers. `lowrank` holds the algebra that spares
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -15,6 +14,7 @@ from torch.nn import functional as F
 
 from segaudit.models.frame import Frame
 from segaudit.models.lowrank import Factors, Keys, Shared, Update, Values, split_heads, transposed
+from segaudit.models.prompts import Prompts
 
 Function = Callable[[Tensor], Tensor]
 CPU_BLOCK = 1024
@@ -65,6 +65,13 @@ class Prepared(NamedTuple):
     """What is added after the second one."""
     grid: int
     visible: tuple[int, int]
+    uncropped: tuple[Shared, Tensor]
+    """`coarse` and `fine` of all tokens."""
+
+    def whole(self) -> "Prepared":
+        """The same, for masks that cover the padding too."""
+        coarse, fine = self.uncropped
+        return self._replace(coarse=coarse, fine=fine, visible=(self.grid, self.grid))
 
 
 @dataclass
@@ -74,10 +81,14 @@ class Decoder:
     gaussian: Tensor
     """(2, C / 2): the random frequencies that encode a position."""
     labels: Tensor
-    """(3, C): what marks a positive point, a top left corner and a bottom right corner."""
+    """(4, C): what marks a negative point, a positive one, a top left corner and a bottom right corner."""
     padding: Tensor
     """(1, C): the token that follows a point."""
     pads_boxes: bool
+    no_mask: Tensor
+    """(1, C): what is added to every image token when there are no earlier logits."""
+    mask_layers: Sequence[Any]
+    """What embeds earlier logits: a convolution and its channel norm, twice, then a 1 x 1 convolution."""
     outputs: Tensor
     """(K, C): the learnt tokens that go before the prompt's."""
     layers: Sequence[Layer]
@@ -93,13 +104,10 @@ class Decoder:
     stability: tuple[float, float] | None = None
     """SAM 2's margin and threshold: a single mask that is less stable gives way to the best candidate."""
 
-    def __call__(
-        self, prepared: Prepared, frame: Frame, prompts: Tensor, choice: str
-    ) -> tuple[Tensor, Tensor]:
-        """Full-size logits (N, H, W) and scores (N,) for prompts in image pixels."""
-        tokens, factors = self.transform(prepared, self.tokens(frame, prompts))
-        logits, scores = self.choose(tokens, choice, partial(self.masks, prepared, factors))
-        return frame.upscale(logits, 4 * prepared.grid), scores
+    def attend(self, prepared: Prepared, frame: Frame, prompts: Prompts) -> tuple[Tensor, Factors]:
+        """`transform`, for prompts in image pixels."""
+        earlier = None if prompts.masks is None else self.embed_masks(prompts.masks, len(prompts))
+        return self.transform(prepared, self.tokens(frame, prompts), earlier)
 
     def choose(self, tokens: Tensor, choice: str, draw: Function) -> tuple[Tensor, Tensor]:
         """Each prompt's low-resolution logits and score. `draw` makes only the masks that may be chosen."""
@@ -122,13 +130,16 @@ class Decoder:
     def prepare(
         self, features: Tensor, positions: Tensor, frame: Frame, skips: Sequence[Tensor] = ()
     ) -> Prepared:
-        """Work through an image once. Maps are (1, C, h, w); `features` include the no-mask embedding.
+        """Work through an image once. Maps are (1, C, h, w); `features` lack the no-mask embedding.
 
         `skips` are SAM 2's finer features, at twice and at four times the resolution.
         """
         grid, heads = features.shape[-1], self.heads
+        features = features + self.no_mask[..., None, None]
         fixed, positions = (x[0].to(self.outputs.dtype).flatten(1).T for x in (features, positions))
-        image = Shared(fixed, [], fixed.new_zeros(fixed.shape[1]))
+        widen = self.mask_layers[-1]
+        mask_basis = torch.cat([widen.weight.flatten(1).T, widen.bias - self.no_mask])[None]
+        image = Shared(fixed, [mask_basis], fixed.new_zeros(fixed.shape[1]), scaled=False)
 
         def read(attention: Attention) -> tuple[Keys, Values]:
             return Keys(image, attention.k, positions, heads), Values(image, attention.v, heads)
@@ -142,7 +153,7 @@ class Decoder:
         reads.append(read(self.final))
 
         first, _, second = self.upscaling
-        fixed, bases, shift = image.linear(_as_matrix(first).T, first.bias.repeat(4))
+        fixed, bases, shift, _ = image.linear(_as_matrix(first).T, first.bias.repeat(4))
         shift, fine = shift.expand(grid**2, -1), second.bias.repeat(4).expand(grid**2, 1, -1)
         if skips:  # ordered as `masks` makes pixels: by token, then by quarter, then by quarter again
             twice, four_times = (skip[0].to(fixed.dtype) for skip in skips)
@@ -150,23 +161,45 @@ class Decoder:
             four_times = four_times.reshape(-1, grid, 2, 2, grid, 2, 2).permute(1, 4, 2, 5, 3, 6, 0)
             fine = fine + four_times.reshape(grid**2, 4, -1)
         rows, columns = (math.ceil(cells / 4) for cells in frame.visible(4 * grid))
+        uncropped = Shared(fixed, bases, shift), fine
         fixed, shift, fine = (_crop(x, 0, grid, rows, columns) for x in (fixed, shift, fine))
-        return Prepared(reads, writes, Shared(fixed, bases, shift), fine, grid, (rows, columns))
+        return Prepared(reads, writes, Shared(fixed, bases, shift), fine, grid, (rows, columns), uncropped)
 
-    def tokens(self, frame: Frame, prompts: Tensor) -> Tensor:
+    def tokens(self, frame: Frame, prompts: Prompts | Tensor) -> Tensor:
         """(N, T, C): the output tokens, then each prompt's."""
-        points = (frame.to_input(prompts).unflatten(1, (-1, 2)) + 0.5) / frame.side
-        angles = 2 * math.pi * ((2 * points - 1) @ self.gaussian)
-        is_box = points.shape[1] == 2
-        encoded = torch.cat([angles.sin(), angles.cos()], -1) + (
-            self.labels[1:] if is_box else self.labels[0]
-        )
-        parts = [self.outputs, encoded] + ([self.padding] if self.pads_boxes or not is_box else [])
+        prompts, parts = Prompts.of(prompts), [self.outputs]
+
+        def encode(points: Tensor) -> Tensor:
+            unit = (frame.to_input(points.to(self.gaussian.dtype)) + 0.5) / frame.side
+            angles = 2 * math.pi * ((2 * unit - 1) @ self.gaussian)
+            return torch.cat([angles.sin(), angles.cos()], -1)
+
+        if prompts.points is not None and prompts.labels is not None:
+            parts.append(encode(prompts.points) + self.labels[prompts.labels.long()])
+        if prompts.boxes is not None:
+            parts.append(encode(prompts.boxes.unflatten(1, (2, 2))) + self.labels[2:])
+        if self.pads_boxes and len(parts) == 1:  # SAM 2 stands a padding token in for the missing point
+            parts.append(self.padding)
+        if self.pads_boxes or (prompts.points is not None and prompts.boxes is None):
+            parts.append(self.padding)
         return torch.cat([part.expand(len(prompts), -1, -1) for part in parts], dim=1)
 
-    def transform(self, prepared: Prepared, prompt: Tensor) -> tuple[Tensor, Factors]:
+    def embed_masks(self, masks: Tensor, count: int) -> Factors:
+        """Earlier logits, (count, h, w) or a shared (1, h, w), as the first term of the image tokens."""
+        first, first_norm, second, second_norm, _ = self.mask_layers
+        x = masks[..., None].to(self.outputs.dtype)
+        for convolution, norm in ((first, first_norm), (second, second_norm)):
+            x = convolution(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+            x = F.gelu(F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps))
+        coefficients = F.pad(x.flatten(1, 2).mT, (0, 0, 0, 1), value=1).contiguous()
+        identity = torch.eye(coefficients.shape[1], dtype=x.dtype, device=x.device)
+        return Factors(None, [coefficients.expand(count, -1, -1)], [identity.expand(count, 1, -1, -1)])
+
+    def transform(
+        self, prepared: Prepared, prompt: Tensor, earlier: Factors | None = None
+    ) -> tuple[Tensor, Factors]:
         """The two-way transformer: the output tokens from the score token on, and the image tokens."""
-        tokens, factors = prompt, None
+        tokens, factors = prompt, earlier or Factors(None, [], [])
 
         def project(layer: nn.Linear, x: Tensor) -> Tensor:
             return split_heads(layer(x), self.heads)
@@ -185,22 +218,22 @@ class Decoder:
             queries, update = prepared.writes[depth]
             weights = queries.scores(project(to_tokens.k, tokens + prompt), factors).softmax(2)
             factors = update(weights, project(to_tokens.v, tokens), factors)
-        assert factors is not None
         tokens, prompt = (x[:, self.score_token : len(self.outputs)] for x in (tokens, prompt))
         return self.final_norm(tokens + read(self.final, *prepared.reads[-1], tokens + prompt)), factors
 
     def masks(self, prepared: Prepared, factors: Factors, filters: Tensor) -> Tensor:
         """Low-resolution logits (N, M, h, w) of the visible part, for M hypernetwork outputs (N, M, 32)."""
         _, norm, second = self.upscaling
+        assert factors.scale is not None
         (count, masks, channels), (rows, columns) = filters.shape, prepared.visible
         block = max(1, CPU_BLOCK // count) if filters.is_cpu else rows * columns
         shared = (x.split(block) for x in (prepared.coarse.fixed, prepared.coarse.shift, prepared.fine))
-        own = (
+        per_prompt = (
             transposed(_crop(x, 2, prepared.grid, rows, columns)).split(block, 1)
             for x in (factors.scale, *factors.coefficients)
         )
         vectors, matrix, logits = factors.rows(prepared.coarse.bases), _as_matrix(second), []
-        for fixed, shift, fine, scale, *coefficients in zip(*shared, *own, strict=True):
+        for fixed, shift, fine, scale, *coefficients in zip(*shared, *per_prompt, strict=True):
             x = torch.addcmul(shift, scale, fixed)
             for term in zip(coefficients, vectors, strict=True):
                 x.baddbmm_(*term)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from segaudit.models import PROMPT_KINDS
+
 
 @dataclass(frozen=True)
 class Family:
@@ -10,7 +12,7 @@ class Family:
     module: str
     marker: str
     """A pattern found in this family's checkpoints, which are searched as lines such as `a.weight 8x3`."""
-    prompts: tuple[str, ...] = ("point", "box")
+    prompts: tuple[str, ...] = PROMPT_KINDS
     differentiable: bool = True
     preprocessings: tuple[str, ...] = ()
     """The candidates, if weights of this shape are trained in several ways. `build` takes `preprocessing`."""
@@ -79,7 +81,7 @@ FAMILIES = {
 
 def family_called(name: str) -> Family:
     """A name with no row above is a module of `families`, for a model that takes points and boxes."""
-    return FAMILIES.get(name) or Family(_KIN + name, r"(?!)")
+    return FAMILIES.get(name) or Family(_KIN + name, r"(?!)", ("point", "box"))
 
 
 _REAL, _SYNTHETIC = "real weights", "parity, synthetic weights"

@@ -7,6 +7,9 @@ A layer norm then scales each token and shifts each channel. So after any number
 
 `fixed`, `shift` and each `basis` depend on the image and the weights alone (`Shared`); the rest depends on
 the prompt (`Factors`). Every product with a weight matrix is taken once an image, on the shared part.
+
+Earlier logits reach the image tokens through a layer with 16 inputs, so they are one more term of that sum,
+of rank 17 with its bias. It comes first, and prompts without earlier logits leave it out.
 """
 
 from typing import NamedTuple
@@ -17,18 +20,23 @@ from torch.nn import functional as F
 
 
 class Factors(NamedTuple):
-    """The prompts' part of the image tokens. The lists have an entry for each layer so far."""
+    """The prompts' part of the image tokens. The lists have an entry for each term so far."""
 
-    scale: Tensor
-    """(N, 1, P)"""
+    scale: Tensor | None
+    """(N, 1, P), or None before the first layer norm."""
     coefficients: list[Tensor]
     """(N, heads * T, P)"""
     values: list[Tensor]
     """(N, heads, T, head width + 1); the last column is 1, and carries biases."""
 
+    def matching(self, per_term: list[Tensor]) -> list[Tensor]:
+        """Of a list with an entry for every term that there can be, those of the terms that there are."""
+        return per_term[len(per_term) - len(self.values) :]
+
     def rows(self, bases: list[Tensor]) -> list[Tensor]:
         """(N, heads * T, C): the vectors that the coefficients weigh."""
-        return [per_head(v, basis).flatten(1, 2) for v, basis in zip(self.values, bases, strict=True)]
+        terms = zip(self.values, self.matching(bases), strict=True)
+        return [per_head(values, basis).flatten(1, 2) for values, basis in terms]
 
 
 class Shared(NamedTuple):
@@ -40,11 +48,13 @@ class Shared(NamedTuple):
     """(heads, head width + 1, C)"""
     shift: Tensor
     """(C,), or (P, C) once positions are added."""
+    scaled: bool = True
+    """Whether a layer norm has scaled `fixed`."""
 
     def linear(self, weight: Tensor, bias: Tensor, positions: Tensor | float = 0.0) -> "Shared":
         """The tokens, plus `positions`, through a linear layer."""
         shift = F.linear(self.shift + positions, weight, bias)
-        return Shared(self.fixed @ weight.T, [basis @ weight.T for basis in self.bases], shift)
+        return Shared(self.fixed @ weight.T, [basis @ weight.T for basis in self.bases], shift, self.scaled)
 
 
 def per_head(x: Tensor, matrices: Tensor) -> Tensor:
@@ -74,20 +84,21 @@ class Keys:
     """The image tokens as keys (or queries), to be multiplied with the prompt's, head by head."""
 
     def __init__(self, tokens: Shared, layer: nn.Linear, positions: Tensor, heads: int) -> None:
-        fixed, self.bases, shift = tokens.linear(layer.weight, layer.bias, positions)
-        if not self.bases:  # before the first layer nothing scales `fixed`
+        fixed, self.bases, shift, scaled = tokens.linear(layer.weight, layer.bias, positions)
+        if not scaled:
             shift = shift + fixed
         self.fixed, self.shift = (split_heads(x, heads).mT.contiguous() for x in (fixed, shift))
 
-    def scores(self, queries: Tensor, factors: Factors | None) -> Tensor:
+    def scores(self, queries: Tensor, factors: Factors) -> Tensor:
         """(N, heads, T, head width) -> scaled dot products (N, heads, T, P)."""
         queries = queries * queries.shape[-1] ** -0.5
-        if factors is None:
+        if not factors.values:
             return per_head(queries, self.shift)
         heads = queries.shape[1]
         mixed = [(queries @ split_heads(rows, heads).mT).flatten(1, 2) for rows in factors.rows(self.bases)]
         scores = _sum_of_products(mixed, factors.coefficients).unflatten(1, (heads, -1))
-        scores = torch.addcmul(scores, per_head(queries, self.fixed), factors.scale[:, None])
+        if factors.scale is not None:
+            scores = torch.addcmul(scores, per_head(queries, self.fixed), factors.scale[:, None])
         return scores.add_(per_head(queries, self.shift))
 
 
@@ -95,15 +106,14 @@ class Values:
     """The image tokens as values, to be averaged head by head."""
 
     def __init__(self, tokens: Shared, layer: nn.Linear, heads: int) -> None:
-        fixed, self.bases, shift = tokens.linear(layer.weight, layer.bias)
+        fixed, self.bases, shift, _ = tokens.linear(layer.weight, layer.bias)
         self.fixed, self.shift = split_heads(fixed, heads).contiguous(), shift.view(heads, 1, -1)
 
-    def average(self, weights: Tensor, factors: Factors | None) -> Tensor:
+    def average(self, weights: Tensor, factors: Factors) -> Tensor:
         """Weights (N, heads, T, P), which sum to 1 over P -> (N, heads, T, head width)."""
-        if factors is None:
-            return per_head(weights, self.fixed) + self.shift
         heads = weights.shape[1]
-        total = per_head(weights * factors.scale[:, None], self.fixed) + self.shift
+        scaled = weights if factors.scale is None else weights * factors.scale[:, None]
+        total = per_head(scaled, self.fixed) + self.shift
         for coefficients, rows in zip(factors.coefficients, factors.rows(self.bases), strict=True):
             mixed = (weights.flatten(1, 2) @ transposed(coefficients)).unflatten(1, (heads, -1))
             total = total + mixed @ split_heads(rows, heads)
@@ -122,19 +132,20 @@ class Update:
         self.result = Shared(fixed * norm.weight, [basis * norm.weight for basis in self.bases], norm.bias)
         self.eps = norm.eps
 
-    def __call__(self, weights: Tensor, values: Tensor, factors: Factors | None) -> Factors:
+    def __call__(self, weights: Tensor, values: Tensor, factors: Factors) -> Factors:
         """Attention weights (N, heads, T, P), which sum to 1 over T, and values (N, heads, T, head width)."""
-        scale, coefficients, earlier = factors or Factors(weights.new_ones(1, 1, 1), [], [])
-        new = Factors(
-            scale, [*coefficients, weights.flatten(1, 2)], [*earlier, F.pad(values, (0, 1), value=1)]
-        )
+        scale = factors.scale
+        coefficients = [*factors.coefficients, weights.flatten(1, 2)]
+        new = Factors(scale, coefficients, [*factors.values, F.pad(values, (0, 1), value=1)])
         # A token's variance is the squared length of a sum: its terms' own, and twice each pair's product.
-        rows, square = new.rows(self.bases), scale.square() * self.square
-        for i, own in enumerate(rows):
-            grams = [2 * own @ other.mT for other in rows[:i]] + [own @ own.mT]
-            pairs = _sum_of_products(grams, new.coefficients[: i + 1]).view(weights.shape)
-            cross = per_head(new.values[i], self.cross[i])
-            pairs = torch.addcmul(pairs, cross, scale[:, None]) if factors else pairs + cross
-            square = square + (pairs.flatten(1, 2) * new.coefficients[i]).sum(1, keepdim=True)
+        rows, crosses = new.rows(self.bases), new.matching(self.cross)
+        square = self.square if scale is None else scale.square() * self.square
+        for term, term_rows in enumerate(rows):
+            grams = [2 * term_rows @ other.mT for other in rows[:term]] + [term_rows @ term_rows.mT]
+            cross = per_head(new.values[term], crosses[term])
+            pairs = _sum_of_products(grams, coefficients[: term + 1]).view(cross.shape)
+            pairs = pairs + cross if scale is None else torch.addcmul(pairs, cross, scale[:, None])
+            square = square + (pairs.flatten(1, 2) * coefficients[term]).sum(1, keepdim=True)
         inverse = torch.rsqrt(square.clamp(min=0) / rows[0].shape[-1] + self.eps)
-        return Factors(scale * inverse, [c * inverse for c in new.coefficients], new.values)
+        scale = inverse if scale is None else scale * inverse
+        return Factors(scale, [term * inverse for term in coefficients], new.values)

@@ -5,19 +5,18 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from segaudit.models import encoders
-from segaudit.models.base import Decoded, Embedding, Model
 from segaudit.models.decoder import Attention, Decoder, Layer
 from segaudit.models.frame import Frame, Size
+from segaudit.models.twoway import Encoding, TwoWayModel
 
 
-class SamModel(Model):
+class SamModel(TwoWayModel):
     """A segment-anything `Sam`. Its kin override `frame`, `_pixels` or `_features`."""
 
-    thread_safe = True
     implementation = "segaudit's encoder and decoder on segment-anything's layers"
 
     def __init__(self, network: Any, **settings: Any) -> None:
@@ -28,9 +27,11 @@ class SamModel(Model):
         first, norm, _, second, _ = masks.output_upscaling
         self.decoder = Decoder(
             gaussian=prompts.pe_layer.positional_encoding_gaussian_matrix,
-            labels=torch.cat([label.weight for label in prompts.point_embeddings[1:]]),
+            labels=torch.cat([label.weight for label in prompts.point_embeddings]),
             padding=prompts.not_a_point_embed.weight,
             pads_boxes=False,
+            no_mask=prompts.no_mask_embed.weight,
+            mask_layers=[layer for layer in prompts.mask_downscaling if not isinstance(layer, nn.GELU)],
             outputs=torch.cat([masks.iou_token.weight, masks.mask_tokens.weight]),
             layers=[Layer.of(block, "out_proj", "norm") for block in masks.transformer.layers],
             final=Attention.of(masks.transformer.final_attn_token_to_image, "out_proj"),
@@ -45,24 +46,15 @@ class SamModel(Model):
         return Frame.padded(size, self.side)
 
     def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
-        """The encoder's input, (1, 3, side, side)."""
         height, width = frame.resized
         resized = np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
         pixels = torch.from_numpy(resized).to(self.device).permute(2, 0, 1)[None]
         pixels = (pixels - self.network.pixel_mean) / self.network.pixel_std
         return F.pad(pixels, (0, self.side - width, 0, self.side - height))
 
-    def _features(self, pixels: Tensor) -> Tensor:
+    def _features(self, pixels: Tensor) -> Tensor | Encoding:
         """The image embedding, (1, 256, h, w)."""
         return encoders.vit(self.network.image_encoder, pixels)
 
-    def _encode(self, image: np.ndarray, frame: Frame) -> Any:
-        pixels = self._pixels(image, frame)
-        with self.autocast():
-            features = self._features(pixels)
-        prompts = self.network.prompt_encoder
-        features = features + prompts.no_mask_embed.weight[..., None, None]
-        return self.decoder.prepare(features, prompts.get_dense_pe(), frame)
-
-    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
-        return Decoded(*self.decoder(embedding.features, embedding.frame, prompts, mask_choice))
+    def decoder_inputs(self, encoding: Encoding) -> tuple[Tensor, Tensor, Encoding]:
+        return encoding[0], self.network.prompt_encoder.get_dense_pe(), ()

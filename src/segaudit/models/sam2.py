@@ -9,17 +9,16 @@ from torch.nn import functional as F
 from torchvision.transforms.v2 import functional as transforms
 
 from segaudit.models import encoders
-from segaudit.models.base import Decoded, Embedding, Model
 from segaudit.models.decoder import Attention, Decoder, Layer
 from segaudit.models.frame import Frame, Size
+from segaudit.models.twoway import Encoding, TwoWayModel
 
 _MEAN, _DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
-class Sam2(Model):
+class Sam2(TwoWayModel):
     """A transformers `Sam2Model`."""
 
-    thread_safe = True
     implementation = "segaudit's encoder and decoder on transformers' layers"
 
     def __init__(self, network: Any, **settings: Any) -> None:
@@ -31,11 +30,14 @@ class Sam2(Model):
             (self.side // 4,) * 2
         ).contiguous()
         stability = masks.dynamic_multimask_stability_delta, masks.dynamic_multimask_stability_thresh
+        dense = prompts.mask_embed
         self.decoder = Decoder(
             gaussian=prompts.shared_embedding.positional_embedding,
-            labels=prompts.point_embed.weight[1:],
+            labels=prompts.point_embed.weight,
             padding=prompts.not_a_point_embed.weight,
             pads_boxes=True,
+            no_mask=prompts.no_mask_embed.weight,
+            mask_layers=[dense.conv1, dense.layer_norm1, dense.conv2, dense.layer_norm2, dense.conv3],
             outputs=torch.cat(
                 [masks.obj_score_token.weight, masks.iou_token.weight, masks.mask_tokens.weight]
             ),
@@ -54,31 +56,25 @@ class Sam2(Model):
         return Frame.stretched(size, self.side)
 
     def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
-        """The encoder's input, (1, 3, side, side). Resized on the CPU, so that every device sees the same."""
+        """Resized on the CPU, so that every device sees the same."""
         square = transforms.resize(torch.from_numpy(image).permute(2, 0, 1)[None], list(frame.resized))
         return transforms.normalize(square.to(self.device) / 255, _MEAN, _DEVIATION)
 
-    def _features(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The image embedding, then the features at twice and at four times its resolution."""
-        encoder, masks = self.network.vision_encoder, self.network.mask_decoder
+    def _features(self, pixels: Tensor) -> Encoding:
+        """The image embedding, then the backbone's maps at twice and at four times its resolution."""
+        encoder = self.network.vision_encoder
         stages = encoders.hiera(encoder.backbone, pixels, self._patch_positions)
         finest, fine, main, coarse = (stage[None].permute(0, 3, 1, 2) for stage in stages)
         laterals = encoder.neck.convs
-        embedding = laterals[1](main) + F.interpolate(laterals[0](coarse), scale_factor=2.0)
-        embedding = embedding + self.network.no_memory_embedding.view(1, -1, 1, 1)
-        return embedding, _chain(laterals[2], masks.conv_s1, fine), _chain(laterals[3], masks.conv_s0, finest)
+        return laterals[1](main) + F.interpolate(laterals[0](coarse), scale_factor=2.0), fine, finest
 
-    def _encode(self, image: np.ndarray, frame: Frame) -> Any:
-        pixels = self._pixels(image, frame)
+    def decoder_inputs(self, encoding: Encoding) -> tuple[Tensor, Tensor, Encoding]:
+        embedding, fine, finest = encoding
+        laterals, masks = self.network.vision_encoder.neck.convs, self.network.mask_decoder
         with self.autocast():
-            features, *skips = self._features(pixels)
-        features = features + self.network.prompt_encoder.no_mask_embed.weight[..., None, None]
-        return self.decoder.prepare(
-            features, self.network.get_image_wide_positional_embeddings(), frame, skips
-        )
-
-    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
-        return Decoded(*self.decoder(embedding.features, embedding.frame, prompts, mask_choice))
+            skips = _chain(laterals[2], masks.conv_s1, fine), _chain(laterals[3], masks.conv_s0, finest)
+        embedding = embedding + self.network.no_memory_embedding.view(1, -1, 1, 1)
+        return embedding, self.network.get_image_wide_positional_embeddings(), skips
 
 
 def _chain(first: Any, second: Any, x: Tensor) -> Tensor:

@@ -2,18 +2,19 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from segment_anything.modeling import TwoWayTransformer
 from torch import Tensor
 
 from segaudit.models import sam_weights
-from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.base import Embedding, Model
 from segaudit.models.checkpoints import State, load_strictly
 from segaudit.models.decoder import Decoder, Prepared
 from segaudit.models.families import parts
 from segaudit.models.frame import Frame
+from segaudit.models.prompts import Prompts
 from segaudit.models.sam import SamModel
+from segaudit.models.twoway import Encoding
 
 ADDED = r"^mask_decoder\.(hf_|compress_vit_feat|embedding_encoder|embedding_maskfeature)"
 _MARGIN = 16
@@ -23,19 +24,20 @@ _MARGIN = 16
 class Features(NamedTuple):
     prepared: Prepared
     detail: Tensor | None
-    """What the image itself adds to the refined map."""
+    """What the image itself adds to the refined map, (1, FINE, h, w) with the padding."""
 
 
-def decode(decoder: Decoder, head: Any, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
+def low_resolution(
+    decoder: Decoder, head: Any, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
+) -> tuple[Tensor, Tensor]:
     """The parent's choice of mask, corrected by that of the last output token."""
-    (prepared, detail), frame = embedding.features, embedding.frame
-    tokens, factors = decoder.transform(prepared, decoder.tokens(frame, prompts))
+    prepared, detail = embedding.features
+    prepared = prepared.whole() if whole else prepared
+    tokens, factors = decoder.attend(prepared, embedding.frame, prompts)
     maps = parts.upscaled_map(decoder, prepared, factors)
     logits, scores = decoder.choose(tokens, mask_choice, lambda f: torch.einsum("nmc,nchw->nmhw", f, maps))
-    logits = logits + parts.refined_logits(
-        head.embedding_maskfeature, maps, head.hf_mlp(tokens[:, -1]), detail
-    )
-    return Decoded(frame.upscale(logits, 4 * prepared.grid), scores)
+    correction = parts.refined_logits(head.embedding_maskfeature, maps, head.hf_mlp(tokens[:, -1]), detail)
+    return logits + correction, scores
 
 
 class SamHq(SamModel):
@@ -47,26 +49,20 @@ class SamHq(SamModel):
         super().__init__(network, **settings)
         self.decoder.outputs = torch.cat([self.decoder.outputs, network.mask_decoder.hf_token.weight])
 
-    def _encode(self, image: np.ndarray, frame: Frame) -> Features:
-        pixels, head, prompts = (
-            self._pixels(image, frame),
-            self.network.mask_decoder,
-            self.network.prompt_encoder,
-        )
-        with self.autocast():
-            features, early = parts.vit_with_early_features(self.network.image_encoder, pixels)
+    def _features(self, pixels: Tensor) -> Encoding:
+        return parts.vit_with_early_features(self.network.image_encoder, pixels)
+
+    def _prepare(self, encoding: Encoding, frame: Frame) -> Features:
+        (features, early), head = encoding, self.network.mask_decoder
         detail = head.embedding_encoder(features.float()) + head.compress_vit_feat(early.float())
         height, width = (min(self.side, length + _MARGIN) for length in frame.resized)
-        prepared = self.decoder.prepare(
-            features + prompts.no_mask_embed.weight[..., None, None],
-            prompts.get_dense_pe(),
-            Frame((height, width), (height, width), self.side, via_input=True),
-        )
-        rows, columns = prepared.visible
-        return Features(prepared, detail[..., : 4 * rows, : 4 * columns].contiguous())
+        with_margin = Frame((height, width), (height, width), self.side, via_input=True)
+        return Features(super()._prepare(encoding, with_margin), detail.contiguous())
 
-    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
-        return decode(self.decoder, self.network.mask_decoder, embedding, prompts, mask_choice)
+    def _low_resolution(
+        self, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
+    ) -> tuple[Tensor, Tensor]:
+        return low_resolution(self.decoder, self.network.mask_decoder, embedding, prompts, mask_choice, whole)
 
 
 def build(state: State, **settings: Any) -> Model:

@@ -8,12 +8,14 @@ from segment_anything.modeling.mask_decoder import MLP
 from torch import Tensor, nn
 
 from segaudit.models import sam2_weights
-from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.base import Embedding, Model
 from segaudit.models.checkpoints import State, load_strictly
 from segaudit.models.families import hq, parts
 from segaudit.models.families.parts import FINE, WIDTH
 from segaudit.models.frame import Frame
+from segaudit.models.prompts import Prompts
 from segaudit.models.sam2 import Sam2
+from segaudit.models.twoway import Encoding
 
 canonical = sam2_weights.canonical
 
@@ -28,11 +30,13 @@ class SamHq2(Sam2):
         """The makers resize floats, where transformers rounds to whole grey levels."""
         return super()._pixels(image.astype(np.float32), frame)
 
-    def _encode(self, image: np.ndarray, frame: Frame) -> hq.Features:
-        return hq.Features(super()._encode(image, frame), None)
+    def _prepare(self, encoding: Encoding, frame: Frame) -> hq.Features:
+        return hq.Features(super()._prepare(encoding, frame), None)
 
-    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
-        return hq.decode(self.decoder, self.head, embedding, prompts, mask_choice)
+    def _low_resolution(
+        self, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
+    ) -> tuple[Tensor, Tensor]:
+        return hq.low_resolution(self.decoder, self.head, embedding, prompts, mask_choice, whole)
 
 
 def added_layers() -> nn.ModuleDict:

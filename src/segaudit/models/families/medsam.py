@@ -8,7 +8,7 @@ from skimage.transform import resize
 from torch import Tensor
 
 from segaudit.models import sam_weights
-from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.base import Model
 from segaudit.models.checkpoints import State
 from segaudit.models.frame import Frame, Size
 from segaudit.models.sam import SamModel
@@ -43,9 +43,7 @@ class _Published(MedSam):
     """The makers' weights, which were trained on boxes and the single mask alone."""
 
     prompts = ("box",)
-
-    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
-        return super()._decode(embedding, prompts, "single")
+    only_choice = "single"
 
 
 def build(state: State, **settings: Any) -> Model:

@@ -50,7 +50,7 @@ def vit_with_early_features(encoder: Any, pixels: Tensor) -> tuple[Tensor, Tenso
 
 def upscaled_map(decoder: Decoder, prepared: Prepared, factors: Factors) -> Tensor:
     """(N, FINE, h, w): the map that a plain decoder turns straight into masks."""
-    channels = torch.eye(FINE, device=factors.scale.device).expand(len(factors.scale), -1, -1)
+    channels = torch.eye(FINE, device=prepared.fine.device).expand(len(factors.values[0]), -1, -1)
     return decoder.masks(prepared, factors, channels).contiguous(memory_format=torch.channels_last)
 
 
@@ -71,4 +71,6 @@ def refined_logits(layers: Any, maps: Tensor, filters: Tensor, detail: Tensor | 
     hidden = F.gelu(F.layer_norm(hidden, hidden.shape[-1:], norm.weight, norm.bias, norm.eps))
     taps = torch.einsum("no,oit->nti", filters, second.weight.flip(2, 3).flatten(2))
     logits = F.fold(taps @ hidden.mT, size, 3, padding=1)[:, 0] + (filters @ second.bias)[:, None, None]
-    return logits if detail is None else logits + (filters @ detail[0].flatten(1)).view(-1, height, width)
+    if detail is None:
+        return logits
+    return logits + (filters @ detail[0].flatten(1)).unflatten(1, detail.shape[2:])[:, :height, :width]

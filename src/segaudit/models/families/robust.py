@@ -14,13 +14,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from segaudit.models import sam_weights
-from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.base import Embedding, Model
 from segaudit.models.checkpoints import State, load_strictly
 from segaudit.models.decoder import Prepared
 from segaudit.models.families import parts
 from segaudit.models.families.parts import FINE, WIDTH
 from segaudit.models.frame import Frame
+from segaudit.models.prompts import Prompts
 from segaudit.models.sam import SamModel
+from segaudit.models.twoway import Encoding
 
 _ADDED = r"^mask_decoder\.(custom_|robust_mlp|fourier_)"
 _REGIONS = 4
@@ -111,29 +113,27 @@ class RobustSam(SamModel):
         resized = F.interpolate(pixels, frame.resized, mode="bilinear", antialias=True)
         return self.network.preprocess(resized.to(self.device))
 
-    def _encode(self, image: np.ndarray, frame: Frame) -> tuple[Prepared, Tensor]:
-        pixels, prompts = self._pixels(image, frame), self.network.prompt_encoder
-        with self.autocast():
-            features, early = parts.vit_with_early_features(self.network.image_encoder, pixels)
+    def _features(self, pixels: Tensor) -> Encoding:
+        return parts.vit_with_early_features(self.network.image_encoder, pixels)
+
+    def _prepare(self, encoding: Encoding, frame: Frame) -> tuple[Prepared, Tensor]:
+        features, early = encoding
         first, last = self.head.fourier_first_layer_features, self.head.fourier_last_layer_features
         detail = first.upsample_layer(first(early.float())) + last.upsample_layer(last(features.float()))
-        features = features + prompts.no_mask_embed.weight[..., None, None]
         whole = Frame.stretched((self.side, self.side), self.side)  # the Fourier step sees the padding too
-        return self.decoder.prepare(features, prompts.get_dense_pe(), whole), detail.contiguous()
+        return super()._prepare(encoding, whole), detail.contiguous()
 
-    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
-        (prepared, detail), frame, restorer = (
-            embedding.features,
-            embedding.frame,
-            self.head.fourier_mask_features,
-        )
-        tokens, factors = self.decoder.transform(prepared, self.decoder.tokens(frame, prompts))
+    def _low_resolution(
+        self, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
+    ) -> tuple[Tensor, Tensor]:
+        (prepared, detail), restorer = embedding.features, self.head.fourier_mask_features
+        tokens, factors = self.decoder.attend(prepared, embedding.frame, prompts)
         # The makers normalise the token twice and cut it in four; only the first quarter reaches the mask.
         token = F.layer_norm(F.layer_norm(tokens[:, 1], [WIDTH]), [WIDTH])[:, :_QUARTER]
         filters = self.head.robust_mlp(self.head.custom_token_block.mlp(token))
         maps = restorer(parts.upscaled_map(self.decoder, prepared, factors))
         logits = parts.refined_logits(restorer.downsample_layer, maps, filters, detail)
-        return Decoded(frame.upscale(logits), self.decoder.score_head(tokens[:, 0])[:, 0])
+        return logits, self.decoder.score_head(tokens[:, 0])[:, 0]
 
 
 def build(state: State, **settings: Any) -> Model:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from segaudit.models import sam_weights
-from segaudit.models.base import Decoded, Embedding, Model
+from segaudit.models.base import Model
 from segaudit.models.checkpoints import State
 from segaudit.models.frame import Frame, Size
 from segaudit.models.sam import SamModel
@@ -31,8 +31,7 @@ class ScribblePrompt(SamModel):
 class _Published(ScribblePrompt):
     """The makers' weights, whose single mask was never trained."""
 
-    def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
-        return super()._decode(embedding, prompts, "best_score")
+    only_choice = "best_score"
 
 
 def build(state: State, **settings: Any) -> Model:
