@@ -7,17 +7,18 @@ import json
 import os
 import pickle
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import shrunken
 import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from manual import examples
 from safetensors.torch import save_file
+from stock import StockSam2
 
 import segaudit as sa
 from segaudit.models import checkpoints, sam2_weights, sam_weights
@@ -95,6 +96,7 @@ FORMS = {
     },
     "by part": lambda state: {name: part(name, state) for name in {key.split(".")[0] for key in state}},
     "training run": training_run,
+    "micro-sam's export": lambda state: {"model_state": state, "decoder_state": {"out.bias": torch.ones(3)}},
 }
 
 
@@ -146,12 +148,7 @@ def test_the_architecture_is_told_from_shapes(state, save):
 
 @pytest.fixture(scope="module")
 def transformers_sam():
-    vision = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_dim": 128}
-    vision |= {"image_size": SIDE, "window_size": 3, "global_attn_indexes": [1]}
-    config = transformers.SamConfig(vision_config=vision, prompt_encoder_config={"image_size": SIDE})
-    network = transformers.SamModel(config).eval()
-    network.load_state_dict(shrunken.seeded(network))
-    return network
+    return shrunken.transformers_sam(SIDE)
 
 
 def assert_answers_as(model, stock):
@@ -216,10 +213,27 @@ def test_sam2_in_both_layouts(save, tmp_path):
     assert_holds(load(tmp_path / "folder"), state)
     assert_holds(load(save({"model": as_makers(state)}, "tuned.pt")), state)
 
+    assert resolve_model(tmp_path / "folder").preprocessings == ("sam2",)
     config = json.loads((tmp_path / "folder/config.json").read_text())
-    config["prompt_encoder_config"]["image_size"] = 512
+    config["prompt_encoder_config"]["image_size"] = 500
     (tmp_path / "folder/config.json").write_text(json.dumps(config))
-    assert "image_size of 512" in refusal(tmp_path / "folder")
+    assert "image_size of 500" in refusal(tmp_path / "folder")
+
+
+def test_sam2_at_512_pixels(save, tmp_path):
+    state, stock, image = shrunken.state("sam2"), shrunken.sam2(512).eval(), shrunken.scene(48, 60)
+    stock.load_state_dict(state)
+    stock.save_pretrained(tmp_path / "folder")
+    bare = save({"model": as_makers(state)}, "tuned.pt")
+    assert resolve_model(bare).preprocessings == ("sam2", "sam2-512")
+    assert resolve_model(save(state, "MedSAM2_latest.pt")).preprocessings == ("sam2-512", "sam2")
+
+    reference = StockSam2(stock)
+    with torch.no_grad():
+        reference.set_image(image)
+        expected, _ = reference.decode(torch.tensor(BOX), "best_score")
+    for model in (load(tmp_path / "folder"), load(bare, preprocessing="sam2-512")):
+        torch.testing.assert_close(model.decode(model.embed(image), BOX).logits, expected, atol=2e-3, rtol=0)
 
 
 def test_sam2_of_an_unknown_depth_is_refused():
@@ -245,7 +259,14 @@ def test_a_decoder_in_the_other_layout_than_its_base(state, transformers_sam, sa
     doubled = {key: tensor * (2 if key.startswith("mask_decoder") else 1) for key, tensor in sam2.items()}
     path = save(part("sam_mask_decoder", as_makers(doubled)), "decoder.pt")
     assert_holds(load(path, base=save(sam2, "base2.pt")), doubled)
-    assert "missing" in refusal(path, base=save(state, "wrong.pth"))
+    assert "--base sam2.1-tiny" in refusal(path)
+    assert "--base sam2.1-tiny" in refusal(path, base=save(state, "wrong.pth"))
+    assert "--base sam-vit-b" in refusal(save(part("mask_decoder", state)), base=save(sam2, "wrong.pth"))
+
+
+@pytest.mark.parametrize(("family", "base"), [("sam-hq2", "sam-hq2"), ("robust-sam", "robust-sam-b")])
+def test_advice_names_the_decoders_family(family, base, save):
+    assert f"--base {base}," in refusal(save(part("mask_decoder", shrunken.state(family, SIDE))))
 
 
 def test_a_base_does_not_hide_a_missing_tensor(state, save):
@@ -254,7 +275,9 @@ def test_a_base_does_not_hide_a_missing_tensor(state, save):
     assert "mask_tokens.weight" in refusal(save(decoder), base=save(state, "base.pth"))
 
 
-def test_lora_is_refused_and_the_manuals_recipes_merge_it(transformers_sam, tmp_path, monkeypatch):
+def test_lora_without_its_scale_is_refused_and_the_manuals_recipes_merge_it(
+    transformers_sam, tmp_path, monkeypatch
+):
     peft = pytest.importorskip("peft")
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
@@ -263,8 +286,7 @@ def test_lora_is_refused_and_the_manuals_recipes_merge_it(transformers_sam, tmp_
     tuned = peft.get_peft_model(copy.deepcopy(transformers_sam), settings).eval()
     tuned.save_pretrained("adapter", save_embedding_layers=False)
     torch.save(tuned.state_dict(), "lora.pth")
-    for path in ("adapter", "lora.pth"):
-        assert "Merge a LoRA" in refusal(path)
+    assert "scale" in refusal("lora.pth")
     for recipe in examples("checkpoints", "Merge a LoRA"):
         exec(recipe, {})
     for path in ("merged", "merged.pth"):
@@ -325,6 +347,25 @@ def test_nothing_is_executed(form, state, save, tmp_path):
     if form == "plain pickle":
         path.write_bytes(pickle.dumps(MakesAFolder(), protocol=2))
     assert re.search(r"would run code \(\w+\.mkdir\)", refusal(path))
+    assert not (tmp_path / "ran").exists()
+
+
+class TrainingSet:
+    """Stands for the dataset in a checkpoint of micro-sam's. Opening it would leave a trace."""
+
+    def __init__(self, trace):
+        self.trace, self.raw = trace, np.zeros((2, 2), np.uint8)
+        self.transforms = [partial(np.pad, pad_width=1), torch.nn.Identity(), self.__setstate__, {3}]
+
+    def __setstate__(self, state):
+        Path(state["trace"]).touch()
+
+
+def test_micro_sams_training_checkpoint(state, save, tmp_path):
+    dataset = TrainingSet(str(tmp_path / "ran"))
+    weights = {"model_state": prefixed("sam.", state), "decoder_state": {"out.bias": torch.ones(3)}}
+    assert_holds(load(save(weights | {"init": {"train_dataset": dataset}}, "best.pt")), state)
+    assert "would run code" in refusal(save({"model": state, "init": dataset}))
     assert not (tmp_path / "ran").exists()
 
 

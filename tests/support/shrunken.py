@@ -53,14 +53,27 @@ def sam(side, encoder=ImageEncoderViT, decoder=MaskDecoder, **decoder_options):
     return Sam(vit, PromptEncoder(256, (side // 16,) * 2, (side, side), 16), masks).eval()
 
 
-def sam2():
+def transformers_sam(side):
+    """SAM as transformers builds it, with seeded weights."""
+    import transformers
+
+    vision = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_dim": 128}
+    vision |= {"image_size": side, "window_size": 3, "global_attn_indexes": [1]}
+    config = transformers.SamConfig(vision_config=vision, prompt_encoder_config={"image_size": side})
+    network = transformers.SamModel(config).eval()
+    network.load_state_dict(seeded(network))
+    return network
+
+
+def sam2(side=1024):
     """SAM 2.1 tiny's blocks, a twelfth as wide."""
     from transformers import Sam2Config, Sam2HieraDetConfig, Sam2Model, Sam2VisionConfig
 
     widths = [8, 16, 32, 64]
     backbone = Sam2HieraDetConfig(hidden_size=8, embed_dim_per_stage=widths)
     vision = Sam2VisionConfig(backbone_config=backbone, backbone_channel_list=widths[::-1])
-    return Sam2Model(Sam2Config(vision_config=vision))
+    vision.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
+    return Sam2Model(Sam2Config(vision_config=vision, prompt_encoder_config={"image_size": side}))
 
 
 def makers_hq():

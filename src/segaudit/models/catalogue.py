@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import PRECISIONS, hub, sources
-from segaudit.models.entries import CATALOGUE, FAMILIES, family_called
+from segaudit.models.entries import CATALOGUE, FAMILIES, ON_SAM2, SAM2_SIDES, family_called
 
 if TYPE_CHECKING:
     from segaudit.models.base import Model
@@ -47,6 +47,11 @@ class ModelSpec:
         return self.preprocessings[0]
 
     @property
+    def lineage(self) -> "tuple[ModelSpec, ...]":
+        """This model, its base, and that one's."""
+        return (self, *self.base.lineage) if self.base else (self,)
+
+    @property
     def code_versions(self) -> tuple[str, ...]:
         """The versions past the first of the code that runs. A preprocessing may be another family's."""
         names = dict.fromkeys([self.family, self.preprocessing])
@@ -56,7 +61,7 @@ class ModelSpec:
     @property
     def fingerprint(self) -> str:
         """Changes whenever the answers can: with the weights, their code, preprocessing or precision."""
-        base = self.base.digest if self.base else ""
+        base = " ".join(spec.digest for spec in self.lineage[1:])
         parts = self.digest, self.held, base, self.family, self.preprocessing, self.precision
         return hashlib.sha256(" ".join([*parts, *self.code_versions]).encode()).hexdigest()[:16]
 
@@ -81,7 +86,7 @@ class ModelSpec:
             model = script.run(self.files[0], device)["model"]
         else:
             model = self._build(device)
-        for spec in filter(None, (self, self.base)):
+        for spec in self.lineage:
             # Checked after loading, as a training run may overwrite its file at any moment.
             if (spec.is_checkpoint or spec.family == _SCRIPT) and sources.digest(spec.files) != spec.digest:
                 raise SegauditError(f"{spec.files[0]} changed after it was opened. Audit a copy of it.")
@@ -96,24 +101,23 @@ class ModelSpec:
         if family.preprocessings:
             settings["preprocessing"] = self.preprocessing
         with _blaming(self.files[0]):
-            model = import_module(family.module).build(state, **settings)
-            stated = sources.stated_side(self.files[0])
-            if stated not in (None, side := model.frame((1, 1)).side):
-                raise SegauditError(
-                    f"its config.json has an image_size of {stated}, but only {side} is supported."
-                )
-        return model
+            return import_module(family.module).build(state, **settings)
 
     def _state(self) -> dict[str, Any]:
+        from segaudit.models import adapters
         from segaudit.models.checkpoints import complete, read_state
 
         if self.base is None:
             with _blaming(self.files[0]):
                 return read_state(self.files)
-        canonical = getattr(import_module(family_called(self.family).module), "canonical", dict)
-        base = self.base._state()
+        module = import_module(family_called(self.family).module)
+        canonical, base = getattr(module, "canonical", dict), self.base._state()
         with _blaming(self.files[0]):
-            return complete(canonical(read_state(self.files)), canonical(base))
+            if not sources.is_adapter(self.files):
+                return complete(canonical(read_state(self.files)), canonical(base))
+            weights, config = self.files
+            layouts = getattr(module, "LAYOUTS", {"makers": dict})
+            return adapters.merge(weights, adapters.read_config(config), canonical(base), layouts)
 
 
 @contextmanager
@@ -173,34 +177,14 @@ def _scripted(path: Path) -> ModelSpec:
 
 
 def _checkpoint(name: str, source: str, files: tuple[Path, ...], base: str | Path | None) -> ModelSpec:
-    from segaudit.models.checkpoints import read_state
-
     digest = sources.digest(files)
-    with _blaming(files[0]):
-        state = read_state(files)
-        lines = "\n".join(f"{key} {'x'.join(map(str, tensor.shape))}" for key, tensor in state.items())
-        found = next((key for key, family in FAMILIES.items() if re.search(family.marker, lines)), None)
-        parts = sorted({key.split(".")[0].removeprefix("sam_") for key in state})
-        partial = "mask_decoder" in parts and not {"image_encoder", "vision_encoder"} & set(parts)
-        if partial and base is None:
-            raise SegauditError(
-                "it holds a decoder but no image encoder. Name the base model that it was tuned from, as in "
-                "--base sam-vit-b, or base='sam-vit-b' in Python."
-            )
-        if found is None and base is None:
-            raise SegauditError(f"its tensors, such as {next(iter(state))}, belong to no known family.")
-    # A base plays no part in a checkpoint that is whole.
-    whole = found and not partial and {"prompt_encoder", "mask_decoder"} <= set(parts)
-    under = None if base is None or whole else _resolve(base, None)
-    if under and under.family == _SCRIPT:
-        raise SegauditError(f"The base of {name} must be weights, not a Python file.")
-    key = found or (under.family if under else "")
+    if sources.is_adapter(files):
+        under = _base_of_adapter(files, base)
+        key = under.family
+    else:
+        key, under = _family_and_base(files, base)
     _usable(key)
     family = family_called(key)
-    # A makers' file name, such as medsam_vit_b.pth, decides which preprocessing is tried first.
-    hints = [entry.family for entry in CATALOGUE.values() if entry.file == files[0].name]
-    likely = [choice for choice in (*family.preprocessings, *family.on_request) if choice in hints]
-    candidates = dict.fromkeys([*likely, *family.preprocessings] or [key])
     return ModelSpec(
         name,
         key,
@@ -208,11 +192,92 @@ def _checkpoint(name: str, source: str, files: tuple[Path, ...], base: str | Pat
         digest,
         family.prompts,
         family.differentiable,
-        tuple(candidates),
+        _preprocessings(key, files[0], under),
         source,
         is_checkpoint=True,
         base=under,
     )
+
+
+def _base(base: str | Path) -> ModelSpec:
+    """Refused before it is opened, so that no file can have a script run by naming it as its base."""
+    if Path(str(base).strip()).suffix == ".py":
+        raise SegauditError(f"A base must be weights, not a Python file such as {base}.")
+    return _resolve(base, None)
+
+
+def _family_and_base(files: tuple[Path, ...], base: str | Path | None) -> tuple[str, ModelSpec | None]:
+    """A checkpoint's family, by its tensors, and its base if it lacks some parts."""
+    from segaudit.models.checkpoints import read_state
+
+    with _blaming(files[0]):
+        state = read_state(files)
+        lines = "\n".join(f"{key} {'x'.join(map(str, tensor.shape))}" for key, tensor in state.items())
+        found = next((key for key, family in FAMILIES.items() if re.search(family.marker, lines)), None)
+        parts = {key.split(".")[0].removeprefix("sam_") for key in state}
+        decoder_alone = "mask_decoder" in parts and not {"image_encoder", "vision_encoder"} & parts
+        example = next(name for name, entry in CATALOGUE.items() if entry.family == (found or "sam"))
+        advice = (
+            f"Name the model that it was tuned from, as in --base {example}, or base='{example}' in Python."
+        )
+        if decoder_alone and base is None:
+            raise SegauditError(f"it holds a decoder but no image encoder. {advice}")
+        if found is None and base is None:
+            raise SegauditError(f"its tensors, such as {next(iter(state))}, belong to no known family.")
+    # A base plays no part in a checkpoint that is whole.
+    if found and (base is None or (not decoder_alone and {"prompt_encoder", "mask_decoder"} <= parts)):
+        return found, None
+    under = _base(base or "")
+    if (found or decoder_alone) and (found in ON_SAM2) != (under.family in ON_SAM2):
+        raise SegauditError(
+            f"Cannot load {files[0]}: it is of the {found or 'sam'} family, and its base {under.name} of "
+            f"{under.family}. {advice}"
+        )
+    return found or under.family, under
+
+
+def _base_of_adapter(files: tuple[Path, ...], base: str | Path | None) -> ModelSpec:
+    """The base that the user names, or else the one in the adapter's configuration."""
+    from segaudit.models.adapters import read_config
+
+    weights, config_file = files
+    advice = "Name the model that it was tuned from with --base, or base= in Python."
+    with _blaming(weights):
+        config = read_config(config_file)
+    if base is not None:
+        return _base(base)
+    if not (named := config.base_model_name_or_path):
+        raise SegauditError(f"Cannot load {weights}: its {config_file.name} names no base. {advice}")
+    local = next((path for path in (Path(named), weights.parent / named) if path.exists()), None)
+    try:
+        if local and sources.is_adapter(sources.local_files(local)):
+            raise SegauditError("It is an adapter too.")
+        return _base(local or (f"{named}@{config.revision}" if config.revision else named))
+    except SegauditError as error:
+        raise SegauditError(
+            f"Cannot load {weights} over {named}, which it names: {error} {advice}"
+        ) from error
+
+
+def _preprocessings(key: str, file: Path, base: ModelSpec | None) -> tuple[str, ...]:
+    """The ways in which a checkpoint's images may have been prepared, the likeliest first."""
+    if key == "sam2" and (side := sources.stated_side(file)):
+        stated = tuple(name for name in SAM2_SIDES if SAM2_SIDES[name] == side)
+        if not stated:
+            raise SegauditError(
+                f"Cannot load {file}: its config.json has an image_size of {side}, and SAM 2 runs at "
+                f"{', '.join(map(str, sorted(SAM2_SIDES.values())))}."
+            )
+        return stated
+    family = family_called(key)
+    # A makers' file name, such as medsam_vit_b.pth, decides which is tried first.
+    hints = [entry.family for entry in CATALOGUE.values() if entry.file == file.name]
+    if file.name.lower().startswith("medsam2"):
+        hints.append("sam2-512")
+    if base:
+        hints.append(base.preprocessing)
+    likely = [hint for hint in hints if hint in (*family.preprocessings, *family.on_request)]
+    return tuple(dict.fromkeys([*likely, *family.preprocessings] or [key]))
 
 
 def _resolve(spec: str | Path, base: str | Path | None) -> ModelSpec:

@@ -3,6 +3,7 @@
 import pickle
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,8 @@ from segaudit.errors import SegauditError
 State = dict[str, Tensor]
 Network = TypeVar("Network", bound=nn.Module)
 
-_USUAL_KEYS = ("model", "state_dict", "model_state_dict")
+MERGE_ADVICE = "Merge it into its base first: see 'Merge a LoRA' on the manual's checkpoints page."
+_USUAL_KEYS = ("model", "state_dict", "model_state_dict", "model_state")
 _PART = r"(?:sam_)?(?:(?:image|vision|prompt)_encoder|mask_decoder)"
 _LORA = re.compile(r"lora[_.]|\.linear_[ab]_[qkv]\.|^w_[ab]_\d", re.IGNORECASE)
 # What training scripts save beside their weights. None of it is needed, so none of it is built.
@@ -37,12 +39,29 @@ class _Inert:
     def __setstate__(self, state: object) -> None: ...
 
 
-def _unpickle(file: Path, *, mmap: bool) -> Any:
+def _unpickle(file: Path, *, zipped: bool) -> Any:
+    try:
+        return _unpickle_without(file, [], mmap=zipped)
+    except pickle.UnpicklingError:
+        if not zipped:
+            raise
+        # micro-sam's trainer pickles its datasets under `init`, with whatever classes and functions they use.
+        with suppress(Exception):
+            unknown = torch.serialization.get_unsafe_globals_in_checkpoint(file)
+            saved = _unpickle_without(file, unknown, mmap=True)
+            if "init" in saved:
+                return {"model_state": saved["model_state"]}
+        raise
+
+
+def _unpickle_without(file: Path, unknown: list[str], *, mmap: bool) -> Any:
+    """Unpickle with a placeholder for each bystander and each `unknown` name. None of them is imported."""
     names = [f"{module}.{name}" for module, members in _BYSTANDERS.items() for name in members]
     optimisers = [*vars(torch.optim).values(), *vars(torch.optim.lr_scheduler).values()]
     names += [f"{kind.__module__}.{kind.__name__}" for kind in optimisers if isinstance(kind, type)]
-    stand_ins: list[Any] = [(lambda *_: {}, "collections.defaultdict"), *((_Inert, name) for name in names)]
-    with torch.serialization.safe_globals(stand_ins):
+    stand_ins: dict[str, Any] = dict.fromkeys([*names, *unknown], _Inert)
+    stand_ins["collections.defaultdict"] = lambda *_: {}
+    with torch.serialization.safe_globals([(stand_in, name) for name, stand_in in stand_ins.items()]):
         return torch.load(file, "cpu", weights_only=True, mmap=mmap)
 
 
@@ -57,7 +76,7 @@ def _open(file: Path) -> Any:
     if not (zipped or safetensors or start.startswith(pickle.PROTO)):
         raise SegauditError(f"it is {'not a PyTorch or safetensors checkpoint' if start else 'empty'}.")
     try:
-        return load_file(file) if safetensors else _unpickle(file, mmap=zipped)
+        return load_file(file) if safetensors else _unpickle(file, zipped=zipped)
     except Exception as error:  # the readers fail on damaged files in a dozen ways
         if call := re.search(r"GLOBAL (\S+)", str(error)):
             cause = f"its pickle would run code ({call[1]}), so it was refused and nothing was executed"
@@ -88,27 +107,34 @@ def _candidates(saved: Any, path: str = "") -> dict[str, State]:
     return {where: state for found in inner.values() for where, state in found.items()}
 
 
-def read_state(files: Iterable[Path]) -> State:
-    """The tensors of a checkpoint or its shards, without the wrappers that training adds to their names."""
-    state: State = {}
-    for file in files:
-        found = _candidates(_open(file))
-        if not found:
-            raise SegauditError("it holds no weights. Save the network's state_dict().")
-        if len(found) > 1:
-            raise SegauditError(f"it holds several sets of weights: {', '.join(found)}. Save one alone.")
-        state |= found.popitem()[1]
-    if lora := next(filter(_LORA.search, state), None):
-        raise SegauditError(
-            f"it holds LoRA tensors ({lora}). Merge them first: see 'Merge a LoRA' on the manual's "
-            "checkpoints page."
-        )
+def read_tensors(file: Path) -> State:
+    """The one set of weights in a file, under the names that it was saved with."""
+    found = _candidates(_open(file))
+    if not found:
+        raise SegauditError("it holds no weights. Save the network's state_dict().")
+    if len(found) > 1:
+        raise SegauditError(f"it holds several sets of weights: {', '.join(found)}. Save one alone.")
+    return found.popitem()[1]
+
+
+def without_wrappers(state: State) -> State:
+    """Remove what training adds to the names of tensors."""
     state = rename(state, [(r"\b(module|_orig_mod)\.", "")])
     prefixes = {match[1] for key in state if (match := re.match(rf"(|.*?\.){_PART}\.", key))}
     if len(prefixes) > 1:
         raise SegauditError(f"it holds several networks, under {sorted(prefixes)}. Save one alone.")
-    if prefixes:
-        return rename(state, [(f"^{re.escape(prefixes.pop())}", "")])
+    return rename(state, [(f"^{re.escape(prefix)}", "") for prefix in prefixes])
+
+
+def read_state(files: Iterable[Path]) -> State:
+    """The tensors of a checkpoint or its shards, named as in a whole network."""
+    state = {key: tensor for file in files for key, tensor in read_tensors(file).items()}
+    if lora := next(filter(_LORA.search, state), None):
+        raise SegauditError(
+            f"it holds LoRA tensors ({lora}) but not their scale, alpha / rank. Give the folder that PEFT "
+            f"saved, with its adapter_config.json, if there is one. Otherwise: {MERGE_ADVICE}"
+        )
+    state = without_wrappers(state)
     bare_decoder = "iou_token.weight" in state or "iou_token" in state
     return rename(state, [("^", "mask_decoder.")]) if bare_decoder else state
 
@@ -121,6 +147,8 @@ def complete(state: State, base: State) -> State:
 
 def rename(state: State, rules: Iterable[tuple[str, str]]) -> State:
     """Apply each (pattern, replacement) in turn to every key."""
+    if not state:
+        return {}
     keys = "\n".join(state)
     for pattern, replacement in rules:
         keys = re.sub(pattern, replacement, keys, flags=re.MULTILINE)

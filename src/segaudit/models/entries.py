@@ -49,6 +49,8 @@ class Entry:
 
 _KIN = "segaudit.models.families."
 _SAM_HQ: dict = {"package": "segment_anything_hq timm", "install": "pip install segment-anything-hq timm"}
+SAM2_SIDES = {"sam2": 1024, **{f"sam2-{side}": side for side in (256, 384, 512, 768)}}
+"""SAM 2's preprocessings, and the size of the input in each. Its tensors fit them all."""
 
 # A checkpoint belongs to the first family whose marker it has, so variants stand before what they extend.
 FAMILIES = {
@@ -62,11 +64,16 @@ FAMILIES = {
         notice="The makers' weights of Segment This Thing are for non-commercial use only (CC BY-NC 4.0).",
     ),
     "mobile-sam": Family(_KIN + "mobile", r"image_encoder\.patch_embed\.seq\.", **_SAM_HQ),
-    "sam-hq2": Family(_KIN + "hq2", r"sam_mask_decoder\.hf_token"),
+    "sam-hq2": Family(_KIN + "hq2", r"(?s)^(?=.*\.obj_score_token\.).*mask_decoder\.hf_token"),
     "sam-hq": Family(_KIN + "hq", r"mask_decoder\.hf_token", **_SAM_HQ),
     "robust-sam": Family(_KIN + "robust", r"mask_decoder\.custom_robust_token"),
     "sam-med2d": Family(_KIN + "med2d", r"image_encoder\.blocks\.0\.Adapter\."),
-    "sam2": Family("segaudit.models.sam2_weights", r"(image_encoder\.trunk|vision_encoder\.backbone)\."),
+    "sam2": Family(
+        "segaudit.models.sam2_weights",
+        r"(image_encoder\.trunk|vision_encoder\.backbone|mask_decoder\.obj_score_token)\.",
+        preprocessings=("sam2", "sam2-512"),
+        on_request=("sam2-256", "sam2-384", "sam2-768"),
+    ),
     "sam": Family(
         "segaudit.models.sam_weights",
         r"(image|vision)_encoder\.pos_embed ",
@@ -77,6 +84,8 @@ FAMILIES = {
     "medsam": Family(_KIN + "medsam", r"(?!)", ("box",)),
     "scribbleprompt": Family(_KIN + "scribbleprompt", r"(?!)"),
 }
+ON_SAM2 = ("sam2", "sam-hq2")
+"""The families whose parts fit SAM 2's, and not SAM's."""
 
 
 def family_called(name: str) -> Family:

@@ -10,6 +10,7 @@ from transformers import Sam2Config, Sam2HieraDetConfig, Sam2Model, Sam2VisionCo
 from segaudit.errors import SegauditError
 from segaudit.models.base import Model
 from segaudit.models.checkpoints import State, count, load_strictly, rename
+from segaudit.models.entries import SAM2_SIDES
 from segaudit.models.sam2 import Sam2
 
 # What shapes do not show, by blocks in each stage: global blocks, each stage's window, the first's heads.
@@ -53,20 +54,32 @@ _POSITIONS = (
 )
 
 
-def canonical(state: State) -> State:
-    """All or some of SAM 2's tensors, under transformers' names, without those that only video uses."""
-    state = {key: tensor for key, tensor in state.items() if not _VIDEO_ONLY.match(key)}
-    if any(key.startswith(("image_encoder.", "sam_")) or ".output_upscaling." in key for key in state):
-        state = rename(state, _FROM_MAKERS)
+def _without_video(state: State) -> State:
+    return {key: tensor for key, tensor in state.items() if not _VIDEO_ONLY.match(key)}
+
+
+def _from_makers(state: State) -> State:
+    state = rename(_without_video(state), _FROM_MAKERS)
     points = [f"prompt_encoder.point_embeddings.{label}.weight" for label in range(4)]
     if any(key in state for key in points):
         state["prompt_encoder.point_embed.weight"] = torch.cat([state.pop(key) for key in points])
+    return state
+
+
+LAYOUTS = {"makers": _from_makers, "transformers": _without_video}
+"""From each library's names to `canonical` ones, for tensors that are too few to show whose they are."""
+
+
+def canonical(state: State) -> State:
+    """All or some of SAM 2's tensors, under transformers' names, without those that only video uses."""
+    theirs = any(key.startswith(("image_encoder.", "sam_")) or ".output_upscaling." in key for key in state)
+    state = _from_makers(state) if theirs else _without_video(state)
     # The makers hold this matrix once, and transformers twice.
     return {twin: state[key] for key in _POSITIONS if key in state for twin in _POSITIONS} | state
 
 
-def network(state: State) -> Sam2Model:
-    """The network that these tensors belong to. Its sizes are read from their shapes."""
+def network(state: State, side: int = 1024) -> Sam2Model:
+    """The network that these tensors belong to, for an input of this size. Shapes give all other sizes."""
     state, trunk = canonical(state), "vision_encoder.backbone"
     blocks = range(count(state, f"{trunk}.blocks"))
     runs = groupby(len(state[f"{trunk}.blocks.{block}.layer_norm2.weight"]) for block in blocks)
@@ -75,6 +88,7 @@ def network(state: State) -> Sam2Model:
         raise SegauditError(f"its stages have {depths} blocks, unlike SAM 2 tiny, small, base-plus or large.")
     global_blocks, windows, heads = _TRUNKS[depths]
     backbone = Sam2HieraDetConfig(
+        image_size=[side, side],
         hidden_size=widths[0],
         embed_dim_per_stage=list(widths),
         blocks_per_stage=list(depths),
@@ -84,9 +98,14 @@ def network(state: State) -> Sam2Model:
         window_size_per_stage=windows,
         window_positional_embedding_background_size=list(state[f"{trunk}.pos_embed"].shape[2:]),
     )
-    vision = Sam2VisionConfig(backbone_config=backbone, backbone_channel_list=list(widths[::-1]))
-    return load_strictly(lambda: Sam2Model(Sam2Config(vision_config=vision)), state)
+    vision = Sam2VisionConfig(
+        backbone_config=backbone,
+        backbone_channel_list=list(widths[::-1]),
+        backbone_feature_sizes=[[side // stride] * 2 for stride in (4, 8, 16)],
+    )
+    config = Sam2Config(vision_config=vision, prompt_encoder_config={"image_size": side})
+    return load_strictly(lambda: Sam2Model(config), state)
 
 
-def build(state: State, **settings: Any) -> Model:
-    return Sam2(network(state), **settings)
+def build(state: State, *, preprocessing: str = "sam2", **settings: Any) -> Model:
+    return Sam2(network(state, SAM2_SIDES[preprocessing]), **settings)

@@ -39,12 +39,20 @@ _FROM_TRANSFORMERS = [
 ]
 
 
+def _from_transformers(state: State) -> State:
+    return rename(state, _FROM_TRANSFORMERS)
+
+
+LAYOUTS = {"makers": dict, "transformers": _from_transformers}
+"""From each library's names to `canonical` ones, for tensors that are too few to show whose they are."""
+
+
 def canonical(state: State) -> State:
     """All or some of SAM's tensors, under segment-anything's names."""
     theirs = any(
         key.startswith("vision_encoder.") or "layer_norm" in key or ".proj_in." in key for key in state
     )
-    return rename(state, _FROM_TRANSFORMERS) if theirs else state
+    return _from_transformers(state) if theirs else state
 
 
 def network(state: State) -> Sam:

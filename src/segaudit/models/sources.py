@@ -5,7 +5,7 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from segaudit.errors import SegauditError
@@ -131,11 +131,19 @@ def local_files(path: Path) -> list[Path]:
         path /= choose(names, path)
     if path.name.endswith(".index.json"):
         return [path.parent / name for name in companions(path)]
-    return [path]
+    config = path.with_name(ADAPTER_CONFIG)
+    return [path, config] if path.name in _ADAPTERS and config.is_file() else [path]
+
+
+def is_adapter(files: Sequence[Path]) -> bool:
+    """Whether `local_files` found a PEFT adapter's weights and configuration."""
+    return files[-1].name == ADAPTER_CONFIG and len(files) == 2
 
 
 def stated_side(weights: Path) -> int | None:
-    """The input size in a transformers config beside the weights. SAM 2's shapes do not show it."""
+    """The input size in the config that transformers saved with these weights. SAM 2's shapes hide it."""
+    if weights.name not in STANDARD and not _SHARD.fullmatch(weights.name):
+        return None
     try:
         return json.loads(weights.with_name(CONFIG).read_bytes())["prompt_encoder_config"]["image_size"]
     except (OSError, ValueError, KeyError, TypeError):

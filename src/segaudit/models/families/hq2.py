@@ -17,7 +17,7 @@ from segaudit.models.prompts import Prompts
 from segaudit.models.sam2 import Sam2
 from segaudit.models.twoway import Encoding
 
-canonical = sam2_weights.canonical
+canonical, LAYOUTS = sam2_weights.canonical, sam2_weights.LAYOUTS
 
 
 class SamHq2(Sam2):
