@@ -4,8 +4,11 @@ from .errors import SegauditError as SegauditError
 from .measurements.attack import attack as attack
 from .measurements.attack import robustness_curve as robustness_curve
 from .measurements.boxes import score_boxes as score_boxes
+from .measurements.click_attack import attack_clicks as attack_clicks
+from .measurements.click_map import click_map as click_map
 from .measurements.evaluate import evaluate as evaluate
 from .measurements.heatmap import heatmap as heatmap
+from .measurements.interaction import interact as interact
 from .measurements.users import simulate_users as simulate_users
 from .models.base import Model as Model
 from .models.catalogue import load_model as load_model

@@ -10,15 +10,17 @@ from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import MASK_CHOICES
 from segaudit.models.base import Decoded, Model
+from segaudit.models.prompts import Prompts
 from segaudit.realism import ordered
 
 
 class Scorer:
-    """One object, ready to be scored under many boxes: its image embedded, its mask on the device."""
+    """One object, ready to be scored under many prompts: its image embedded, its mask on the device."""
 
-    def __init__(self, model: Model, sample: Sample, mask_choice: str) -> None:
+    def __init__(self, model: Model, sample: Sample, mask_choice: str, kind: str = "box") -> None:
         require_known("mask_choice", mask_choice, MASK_CHOICES)
-        model.as_prompts(sample.tight_box[None])  # refuse a model that takes no boxes before it encodes
+        # Refuse a model that takes no such prompts before it encodes.
+        model.as_prompts(np.zeros((1, 4 if kind == "box" else 2)))
         self.model, self.sample, self.mask_choice = model, sample, mask_choice
         self.embedding = model.embed(sample.image)
         self.counted = torch.from_numpy(~sample.ignore).to(model.device)
@@ -31,9 +33,9 @@ class Scorer:
         overlap = _count(predicted & self.mask)
         return overlap / (_count(predicted) + self.area - overlap)
 
-    def __call__(self, boxes: np.ndarray, bar: tqdm | None = None) -> np.ndarray:
-        prompts = self.model.as_prompts(boxes)
-        ious = prompts.new_empty(len(prompts))
+    def __call__(self, given: np.ndarray | Prompts, bar: tqdm | None = None) -> np.ndarray:
+        prompts = self.model.as_prompts(given)
+        ious = torch.empty(len(prompts), device=self.model.device)
 
         def keep(rows: slice, decoded: Decoded) -> None:
             ious[rows] = self.iou(decoded.logits)
@@ -50,9 +52,9 @@ def _count(masks: Tensor) -> Tensor:
     return masks.sum((1, 2))
 
 
-def progress(total: int, description: str) -> tqdm:
-    """A bar of boxes that shows only once the work has proved long."""
-    return tqdm(total=total, desc=description, unit="box", delay=3, leave=False, disable=None)
+def progress(total: int, description: str, unit: str = "box") -> tqdm:
+    """A bar that shows only once the work has proved long."""
+    return tqdm(total=total, desc=description, unit=unit, delay=3, leave=False, disable=None)
 
 
 def clean_boxes(boxes: ArrayLike, size: tuple[int, ...]) -> np.ndarray:

@@ -8,6 +8,13 @@ import numpy as np
 from segaudit.datasets.sample import Sample
 from segaudit.metrics import distances, extent
 
+STARTS = ("click", "box", "user")
+"""What the first round may be: a click, the tight box, or a simulated user's box."""
+VALID_DEPTH = 0.5
+"""A valid click is at least this share as deep as the standard one."""
+CLICK_EVALUATIONS = 128
+"""The clicks that the attack tries in each round, for the worst and again for the best."""
+
 
 class Click(NamedTuple):
     x: int

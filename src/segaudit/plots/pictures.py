@@ -23,11 +23,18 @@ def _view(masks: Sequence[np.ndarray], prompts: np.ndarray) -> tuple[int, int, i
 
 
 def overlays(
-    image: np.ndarray | None, truth: np.ndarray | None, layers: Sequence[tuple[np.ndarray, ArrayLike]]
+    image: np.ndarray | None,
+    truth: np.ndarray | None,
+    layers: Sequence[tuple[np.ndarray, ArrayLike]],
+    clicks: Sequence[np.ndarray] = (),
 ) -> list[Image.Image]:
-    """A picture of one view for each (prediction, prompts). Prompts are a point, a box, or (N, 4) boxes."""
+    """A picture of one view for each (prediction, prompts). Prompts are a point, a box, or (N, 4) boxes.
+
+    `clicks` gives each picture its (K, 3) corrective clicks, as x, y and positive.
+    """
     masks = [mask for mask, _ in layers] + ([] if truth is None else [truth])
-    view = _view(masks, np.vstack([np.reshape(prompts, (-1, 2)) for _, prompts in layers]))
+    marked = [np.reshape(prompts, (-1, 2)) for _, prompts in layers] + [rows[:, :2] for rows in clicks]
+    view = _view(masks, np.vstack(marked))
     span = np.subtract(view[2:], view[:2])
     scale = (_SIZE / span).min()
     width, height = (max(1, round(side * scale)) for side in span)
@@ -61,4 +68,17 @@ def overlays(
             draw.rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline="black", width=4 if several else 5)
             draw.rectangle((x1, y1, x2, y2), outline="white", width=2 if several else 3)
         pictures.append(picture)
+    for picture, rows in zip(pictures, clicks, strict=False):
+        for x, y, positive in rows:
+            _draw_click(picture, (x + 0.5 - view[0]) * scale, (y + 0.5 - view[1]) * scale, bool(positive))
     return pictures
+
+
+def _draw_click(picture: Image.Image, x: float, y: float, positive: bool) -> None:
+    """A plus on white, or a minus on black."""
+    draw, (ground, ink) = ImageDraw.Draw(picture), ("white", "black") if positive else ("black", "white")
+    x, y = round(x), round(y)
+    draw.circle((x, y), 9, ground, ink, 2)
+    draw.line((x - 5, y, x + 5, y), ink, 3)
+    if positive:
+        draw.line((x, y - 5, x, y + 5), ink, 3)
