@@ -23,6 +23,12 @@ class Metric:
     form: str = "z.3f"
     """How it is printed, as a format specification."""
 
+    @property
+    def worst(self) -> float:
+        """What a failed measurement counts as: the bad end of the range, or NaN if that is open."""
+        end = self.bounds[1] if self.better == "lower" else self.bounds[0]
+        return float(end) if self.better and math.isfinite(end) else math.nan
+
 
 _POSITIVE = (0, math.inf)
 

@@ -64,13 +64,12 @@ def test_run_prints_the_findings_and_then_the_books_path(here, monkeypatch):
 
 def test_run_with_no_study_takes_the_embedded_sample(here):
     said = segaudit("run --model near.py --table primary --limit 1 --no-book")
-    assert said.stdout.strip() == str(here / "out" / "sample" / "summary.json")
+    assert said.stdout.splitlines()[-1] == str(here / "out" / "sample" / "summary.json")
     assert list(Study.open(out="out/sample").table("primary").dataset) == ["sample"]
 
 
 def test_a_dry_run_counts_and_stores_nothing(here):
     assert "nothing is left" in segaudit("run study.yml --dry-run").stdout
-    assert not calls(here)
     said = segaudit("run study.yml --dry-run --table primary --table users --mask-choice single").stdout
     assert ["near", "primary", "0", "14"] in map(str.split, said.splitlines())
     assert ["near", "users", "2", "0"] in map(str.split, said.splitlines())
@@ -116,11 +115,41 @@ def test_ctrl_c_says_how_to_resume(here):
     assert "the same command resumes" in segaudit("run study.yml --seed 1", options.INTERRUPTED).stderr
 
 
+def test_a_model_that_calls_exit_does_not_pass(here):
+    assert json.loads((here / "out" / "summary.json").read_text())["passed"]
+    (here / "fault.txt").write_text("sys.exit()")
+    assert "SystemExit" in segaudit("run study.yml --no-book", options.MISTAKE).stderr
+    assert not json.loads((here / "out" / "summary.json").read_text())["passed"]
+    (here / "near.py").write_text("raise SystemExit")
+    assert "near.py failed at line 1" in segaudit("run study.yml --no-book", options.MISTAKE).stderr
+
+
+def test_a_run_with_a_failed_object_does_not_pass(here):
+    (here / "fault.txt").write_text("assert image.shape[1] != 41")
+    segaudit("run study.yml --no-book --table primary --out fresh", options.FAILED)
+    assert not json.loads((here / "fresh" / "summary.json").read_text())["passed"]
+    segaudit("evaluate --model near.py --data discs --out x.csv", options.FAILED)
+    assert list(pd.read_csv("x.csv").query("failed").iou) == [0]
+
+
+def test_a_file_that_may_not_be_used_is_one_line(here, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    monkeypatch.setattr("pathlib.Path.read_bytes", refuse)
+    assert (
+        segaudit("run study.yml", options.MISTAKE).stderr
+        == "Error: Cannot use study.yml: Permission denied.\n"
+    )
+
+
 def verdicts(here, *gates, status, flags=""):
     write_study(here, gates=list(gates))
     said = segaudit(f"run study.yml --no-book {flags}", status)
     summary = json.loads((here / "out" / "summary.json").read_text())
-    assert summary["passed"] == (status == 0) == ("Gate FAILED" not in said.stdout)
+    assert (
+        summary["passed"] == (status == 0) == (said.stdout.count("Gate ") == said.stdout.count("Gate passed"))
+    )
     return summary["gates"]
 
 
@@ -134,7 +163,7 @@ def test_a_floor_sets_the_exit_status(here):
     )
 
 
-def test_a_loss_against_a_baseline_fails_when_it_is_significant_or_cannot_be_judged(here):
+def test_a_loss_against_a_baseline_fails_unless_it_is_within_the_margin(here):
     means = Study.open(out="out").table("primary").groupby("model").iou.mean()
     gates = [
         {"metric": metric, "no_worse_than": name} for name in ("near", "tight") for metric in ("iou", "hd95")

@@ -2,27 +2,24 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pytest
-import shrunken
-import torch
 from manual import examples
 from PIL import Image
 from stand_in import StandIn
-from studies import QUICK, assert_same_tables, calls, write_data, write_model, write_study
+from studies import QUICK, assert_same_tables, calls, stored_rows, write_data, write_model, write_study
 
 import segaudit as sa
 from segaudit.errors import SegauditError
-from segaudit.models.catalogue import ModelSpec
 from segaudit.realism import PUBLISHED, Realism
-from segaudit.study import Study, inputs, tasks
+from segaudit.study import Study
 from segaudit.study.jobs import unload
-from segaudit.study.settings import TABLES
-from segaudit.study.trial import clearly_better
-from segaudit.study.verify import verify
+from segaudit.tables import TABLES
+
+PROBED_IMAGES = 2
+"""Those on which a Python file's stored rows are measured again."""
 
 
 @pytest.fixture(autouse=True)
@@ -75,10 +72,10 @@ def test_sizes_are_prefixes_of_one_draw_capped_by_the_limit(done, copy):
             assert list(study.table(table).id.unique()) == order[: min(size, limit)]
 
 
-def test_a_repeat_run_computes_nothing_and_rewrites_no_rows(copy):
+def test_a_repeat_run_only_probes_a_python_model_and_rewrites_no_rows(copy):
     before = sorted((copy / "out").glob("results/*/*.parquet"))
     Study.open(copy / "study.yml").run()
-    assert not calls(copy)
+    assert len(calls(copy)) == 2 * PROBED_IMAGES
     assert sorted((copy / "out").glob("results/*/*.parquet")) == before and len(before) == len(TABLES)
 
 
@@ -126,7 +123,8 @@ def test_a_changed_mask_is_measured_again_and_nothing_else(copy):
     Image.fromarray(mask).save(file)
     assert Study.open(out=copy / "out").sample("discs", "smith00") is None
     after = Study.open(study).run().table("primary")
-    assert set(after.id[after.iou != before.table("primary").iou]) == {"smith00"} and len(calls(copy)) == 2
+    assert set(after.id[after.iou != before.table("primary").iou]) == {"smith00"}
+    assert stored_rows(copy, "primary") == 2 * (5 + 1)
 
 
 def test_a_mask_that_changes_during_a_run_is_not_stored_under_the_old_key(tmp_path):
@@ -150,7 +148,7 @@ def test_new_weights_settings_versions_and_hardware_make_new_keys(copy, monkeypa
     assert left(mask_choice="single") == both("primary", "stress", "latency", "attack")
     assert left(spacing=(1, 2)) == both(*TABLES)
     with monkeypatch.context() as patch:
-        patch.setitem(tasks.VERSIONS, "users", 99)
+        patch.setattr(TABLES["users"], "version", 99)
         patch.setattr("segaudit.measurements.latency.hardware", lambda device: "an abacus")
         assert left() == both("users", "latency")
     write_model(copy, "tight", 0.11)
@@ -164,15 +162,18 @@ def test_a_damaged_file_is_measured_again(done, copy, caplog):
         Study.open(out=copy / "out").table("attack")
     assert str(file) in caplog.text
     Study.open(copy / "study.yml").run()
-    assert len(calls(copy)) == 4
+    assert stored_rows(copy, "attack") == stored_rows(done, "attack")
     assert_same_tables(copy / "out", done / "out")
 
 
-def test_a_failing_image_is_listed_dropped_for_all_and_tried_again(done, tmp_path):
+def test_a_failure_counts_against_its_own_model_alone_and_is_tried_again(done, tmp_path):
     study = write_study(tmp_path, gates=[{"metric": "iou", "at_least": 0}])
     (tmp_path / "fault.txt").write_text("assert not (self.tolerance == 0.1 and image.shape[1] == 41), 'no'")
     first = Study.open(study).run()
-    assert set(first.table("primary").id) == {"smith00", "smith02#1", "smith02#2", "smith03"}
+    rows, healthy = first.table("primary"), Study.open(out=done / "out").table("primary")
+    lost = (healthy.model == "tight") & (healthy.id == "smith01")
+    assert list(rows.failed) == list(lost) and list(rows.iou) == list(healthy.iou.mask(lost, 0))
+    assert dict(zip(first.gates().model, first.gates().passed, strict=True)) == {"near": True, "tight": False}
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert {(f["model"], f["id"], f["reason"]) for f in summary["failures"]} == {
         ("tight", "smith01", "AssertionError: no")
@@ -261,7 +262,29 @@ def test_a_private_study_shows_no_file_name_and_the_same_numbers(done, copy):
 
 def test_a_folders_study_is_not_replaced_by_the_sample_for_want_of_arguments(done):
     with pytest.raises(SegauditError, match="holds a study of discs"):
-        Study.open(out=done / "out", limit=1)
+        Study.prepare(None, out=done / "out", limit=1)
+
+
+def test_a_finished_study_with_gates_opens_for_another_model(copy):
+    gates = [{"metric": "iou", "no_worse_than": "near"}, {"metric": "iou", "at_least": 0}]
+    Study.open(write_study(copy, gates=gates)).run()
+    other = write_model(copy, "other", 0.3)
+    reopened = Study.open(out=copy / "out", models=other, limit="2")
+    assert list(reopened.table("stress").corruption.unique()) == ["original", "blur"]
+    assert list(reopened.gates().model) == ["other"]
+    assert list(Study.open(copy / "study.yml", models=other).table("primary").model) == ["other"] * 5
+
+
+def test_a_stored_study_gains_no_table_unasked(copy, monkeypatch):
+    class Later(type(TABLES["primary"])):
+        name = "later"
+
+    before = Study.open(out=copy / "out").settings.tables
+    monkeypatch.setitem(TABLES, "later", Later())
+    for _ in range(2):
+        assert Study.open(copy / "study.yml").run().settings.tables == before
+    assert Study.open(copy / "study.yml", objects={"later": 1}).settings.tables == [*before, "later"]
+    assert Study.open(copy / "study.yml", out=copy / "new").settings.tables == [*before, "later"]
 
 
 def test_a_copy_holds_only_the_studys_own_rows(copy):
@@ -273,7 +296,8 @@ def test_a_copy_holds_only_the_studys_own_rows(copy):
 
 def test_studies_can_share_a_store(copy):
     Study.open(copy / "study.yml", limit=2, out=copy / "second", store=copy / "out" / "results").run()
-    assert not calls(copy) and len(Study.open(out=copy / "second").table("primary")) == 4
+    assert stored_rows(copy, "primary") == 2 * 5 and not (copy / "second" / "results").exists()
+    assert len(Study.open(out=copy / "second").table("primary")) == 4
 
 
 def test_someone_elses_summary_is_not_replaced(tmp_path):
@@ -305,100 +329,3 @@ def test_a_stopped_exhaustive_heatmap_resumes(tmp_path, monkeypatch):
     assert not list((tmp_path / "out").rglob("*.npz"))
     Study.open(study, out=tmp_path / "whole").run()
     assert_same_tables(tmp_path / "out", tmp_path / "whole")
-
-
-LOADS = []
-
-
-@dataclass(frozen=True)
-class Tuned(ModelSpec):
-    """A checkpoint that works only with the preprocessing in `source`, through the output in `licence`."""
-
-    def load(self, device=None):
-        LOADS.append(self.preprocessing)
-        spec = self
-
-        class Model(StandIn):
-            def _decode(self, embedding, prompts, mask_choice):
-                right = spec.preprocessing in spec.source.split() and mask_choice in spec.licence
-                lost = spec.source == "medsam" and prompts.shape[1] == 2
-                self.tolerance = 0.02 if lost or not right else 0.8 if mask_choice == "single" else 0.4
-                return super()._decode(embedding, prompts, mask_choice)
-
-        return Model()
-
-
-def open_tuned(tmp_path, monkeypatch, works_with, output, **changes):
-    tuned = Tuned(
-        "tuned",
-        "sam",
-        (),
-        "1",
-        ("point", "box"),
-        True,
-        ("sam", "medsam"),
-        works_with,
-        output,
-        is_checkpoint=True,
-    )
-    stock = replace(
-        tuned, name="stock", digest="2", preprocessings=("sam",), source="sam", is_checkpoint=False
-    )
-    monkeypatch.setattr(inputs, "resolve_model", lambda spec, **_: {"stock": stock, "tuned": tuned}[spec])
-    LOADS.clear()
-    return Study.open(
-        write_study(tmp_path, models=["stock", "tuned"], tables=["primary", "attack", "users"]), **changes
-    )
-
-
-def test_a_trial_finds_medsams_preprocessing_from_boxes_says_so_and_is_stored(tmp_path, monkeypatch, caplog):
-    study = open_tuned(tmp_path, monkeypatch, "medsam", "single").run()
-    stock, tuned = study.models
-    assert (tuned.preprocessing, tuned.mask_choice, tuned.prompt) == ("medsam", "single", "box")
-    assert (stock.preprocessing, stock.mask_choice, stock.prompt) == ("sam", "best_score", "box")
-    assert "The preprocessing is medsam" in tuned.notes[0] and "The mask choice is single" in tuned.notes[1]
-    assert all(note in caplog.text for note in tuned.notes)
-    rows = study.table("primary")
-    assert rows.groupby(["model", "mask_choice"]).chosen.all().tolist() == [True, False, False, True]
-    assert rows[rows.chosen & (rows.model == "tuned")].iou.min() > 0.9
-    assert set(study.table("attack").query("model == 'tuned'").mask_choice) == {"single"}
-    assert open_tuned(tmp_path, monkeypatch, "medsam", "single").run().models == study.models
-    assert not LOADS
-
-
-def test_a_checkpoint_file_goes_through_its_trial_and_verifies(tmp_path):
-    torch.save({"model": shrunken.state("sam", 64)}, tmp_path / "tuned.pth")
-    study = Study.open(write_study(tmp_path, models="tuned.pth", tables=["primary"], limit=2)).run()
-    tried = pd.read_parquet(tmp_path / "out" / "results" / "trial")
-    assert len(tried) == 2 * 2 * 2 * 2 and study.failures().empty
-    assert "preprocessing" in study.models[0].notes[0] and "mask choice" in study.models[0].notes[1]
-    assert list(verify(tmp_path / "out", 2).difference) == [0, 0]
-
-
-def test_defaults_stand_when_nothing_is_clearly_better(tmp_path, monkeypatch):
-    tuned = open_tuned(tmp_path, monkeypatch, "sam medsam", "best_score single").models[1]
-    assert (tuned.preprocessing, tuned.prompt) == ("sam", "deepest")
-    assert (tuned.mask_choices["attack"], tuned.mask_choices["users"]) == ("best_score", "single")
-    assert [note[:3] for note in tuned.notes] == ["No ", "No "]
-
-
-def test_given_settings_are_not_tried_and_spare_the_stock_model(tmp_path, monkeypatch):
-    study = open_tuned(
-        tmp_path, monkeypatch, "sam", "single", preprocessing="medsam", mask_choice="best_score"
-    )
-    assert [model.preprocessing for model in study.models] == ["sam", "medsam"]
-    assert not LOADS
-
-
-@pytest.mark.parametrize(
-    ("gains", "clear"),
-    [
-        ([0.05, 0.04, 0.06], True),
-        ([0.01] * 8, False),
-        ([0.3, -0.25, 0.1], False),
-        ([0.9, 0, 0, 0], True),
-        ([0.05], False),
-    ],
-)
-def test_what_counts_as_clearly_better(gains, clear):
-    assert clearly_better(np.array(gains)) is clear

@@ -23,6 +23,7 @@ limit: 10
 attack:
   budgets: [0.5]
 """
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 
 
 @pytest.fixture
@@ -97,6 +98,11 @@ def test_other_spellings_give_the_same(read, text):
         (CLEAN.encode("cp1252"), "not text in UTF-8"),
         ("data: sample\n", "models: Must be given"),
         ("models:sam-vit-b\n", "must hold `key: value` lines"),
+        (CLEAN + "title: " + "[" * 3000, "nested too deeply"),
+        (CLEAN + "gates: &g [*g]", "stands for over"),
+        (ALIASES, "stands for over"),
+        (CLEAN + "  evaluations: 1000000000\n", "evaluations: Input should be less than or equal to 100000"),
+        (CLEAN + "users: {simulated: 1000000000}\n", "less than or equal to 100000"),
         ("", "must hold `key: value` lines"),
     ],
 )
@@ -108,7 +114,7 @@ def test_a_mistake_is_one_line_that_names_it(read, text, message):
 
 def test_ids_and_names_stay_as_typed(read):
     study = read(CLEAN.replace("réglé", "no") + "objects: {heatmap: [007, 1.10]}\n")
-    assert (study.models[1].name, study.objects.heatmap) == ("no", ["007", "1.10"])
+    assert (study.models[1].name, study.objects["heatmap"]) == ("no", ["007", "1.10"])
 
 
 def test_changes_overrule_the_file_and_take_papermills_text(read):
@@ -150,7 +156,7 @@ def test_included_studies_name_only_what_the_catalogues_have(name):
 
 def test_without_a_file_the_sample_is_small_and_other_data_gets_the_defaults():
     assert read_settings(None, {"models": "stt-b"}).objects == read_settings("sample", {}).objects
-    assert read_settings(None, {"data": "grabcut"}).objects.attack is None
+    assert read_settings(None, {"data": "grabcut"}).objects == {}
 
 
 def test_the_manuals_examples_are_one_valid_study(read):

@@ -68,13 +68,13 @@ def run(study, most=None, together=0, file_limit=None):
         with log.open("a") as file:
             print("timed" if done[-1].timed else "untimed", os.getpid(), what, file=file)
 
-    def logged(job, samples):
+    def logged(job, objects):
         until(lambda: len(done) != most)
         done.append(job)
         say(f"job-{job.model.name}-{job.data.ids[0]}-{job.corruption[0]}")
         if together and not job.timed:
             until(lambda: len({pid for _, pid, _ in calls(study.parent, "job")}) == together)
-        yield from run_job(job, samples)
+        yield from run_job(job, objects)
         say("over")
 
     if file_limit:

@@ -64,6 +64,11 @@ def calls(folder, what="encode"):
     return [line for line in lines if line[-1].startswith(what)]
 
 
+def stored_rows(folder, table):
+    """All that was ever measured into the store of `folder`/out."""
+    return len(pd.read_parquet(folder / "out" / "results" / table))
+
+
 def write_data(folder, images=4):
     """Noisy discs. Image n is 40 + n pixels wide, and every third has a second object."""
     for part in ("images", "masks"):

@@ -34,8 +34,11 @@ def _start(
 
 
 def _list_losses(study: "Study") -> None:
-    if objects := len(study.failures().drop_duplicates(["dataset", "id"])):
-        echo(f"Failed objects, left out for every model until a run succeeds: {objects}.", err=True)
+    failures = study.failures().drop_duplicates(["model", "dataset", "id"])
+    for model, objects in failures.groupby("model", sort=False).size().items():
+        echo(
+            f"Objects on which {model} failed, counted against it until a run succeeds: {objects}.", err=True
+        )
     if skipped := len(study.skipped()):
         echo(f"Files or objects skipped in loading: {skipped}. `segaudit check` says why.", err=True)
 
@@ -68,6 +71,7 @@ def run(
     **options: Any,
 ) -> None:
     """Measure what is missing, and build the book. With no arguments: the embedded sample."""
+    from segaudit import report
     from segaudit.study import Study
 
     given = {"tables": table, "prompt": prompt, "boxes": boxes, "private": private, **options}
@@ -75,25 +79,25 @@ def run(
     if dry_run:
         return _dry_run(opened)
     if not no_book:
-        from segaudit import report
-
         report.check_destination(opened.out)
-    last = [opened.out / "summary.json"]
+    written = [opened.out / "summary.json"]
 
     def publish(finished: Study) -> None:
         _list_losses(finished)
-        if not no_book:
+        try:
+            if not no_book:
+                written.append(report.build(finished))
+        finally:  # last, so that the findings end the output, and shown even if the book fails
             echo("\n".join(report.findings(finished)))
-            last.append(report.build(finished))
 
-    gates = opened.run(publish).gates()
-    for gate in gates.itertuples():
-        verdict = "passed" if gate.passed else "FAILED"
+    finished = opened.run(publish)
+    for gate in finished.gates().itertuples():
+        verdict = gate.verdict if gate.passed else gate.verdict.upper()
         echo(
             f"Gate {verdict}: {gate.model} on {gate.dataset}, {gate.gate}: {gate.value:.4f} ({gate.detail})."
         )
-    echo(last[-1])
-    if not gates.passed.all():
+    echo(written[-1])
+    if not finished.passed:
         raise Exit(FAILED)
 
 
@@ -137,15 +141,19 @@ def _measure(table: str, out: Path, options: dict[str, Any], **section: Any) -> 
     if partial.exists() and not (partial / "results").is_dir():
         raise SegauditError(f"{partial} is in the way. Move it, or choose another --out.")
     settings: dict[str, Any] = {table: section} if section else {}
-    study = Study.open(out=partial, tables=[table], objects={table: size}, **settings, **options)
+    study = Study.prepare(None, out=partial, tables=[table], objects={table: size}, **settings, **options)
     finished = study.compute()
     _list_losses(finished)
-    if (rows := finished.table(table)).empty:
+    rows = finished.table(table)
+    if drawn:
+        rows = rows[~rows.failed]
+    if rows.empty:
         raise SegauditError("Nothing could be measured.")
     written = write_pictures(study, table, rows, out) if drawn else [write_csv(flat(table, rows), out)]
-    if finished.failures().empty:
-        shutil.rmtree(partial)
     echo("\n".join(map(str, written)))
+    if not finished.failures().empty:
+        raise Exit(FAILED)
+    shutil.rmtree(partial)
 
 
 _Ids = Annotated[list[str] | None, Option("--id", help="Only this object. Repeatable.")]

@@ -104,6 +104,14 @@ def command(*shared: Callable[..., None]) -> Callable[[Callable[..., None]], Cal
             except SegauditError as error:
                 typer.echo(f"Error: {' '.join(str(error).splitlines())}", err=True)
                 raise typer.Exit(MISTAKE) from None
+            except OSError as error:
+                if error.filename is None:
+                    raise
+                typer.echo(f"Error: Cannot use {error.filename}: {error.strerror}.", err=True)
+                raise typer.Exit(MISTAKE) from None
+            except SystemExit as error:  # a model's own code, whose status must not pass for the study's
+                typer.echo(f"Error: A model's code called sys.exit({error.code!r}).", err=True)
+                raise typer.Exit(MISTAKE) from None
             except KeyboardInterrupt:
                 typer.echo("Interrupted. What is stored is safe; the same command resumes.", err=True)
                 raise typer.Exit(INTERRUPTED) from None

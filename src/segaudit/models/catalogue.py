@@ -59,6 +59,10 @@ class ModelSpec:
         return tuple(f"{name}-v{version}" for name, version in versions.items() if version > 1)
 
     @property
+    def is_script(self) -> bool:
+        return self.family == _SCRIPT
+
+    @property
     def fingerprint(self) -> str:
         """Changes whenever the answers can: with the weights, their code, preprocessing or precision."""
         base = " ".join(spec.digest for spec in self.lineage[1:])

@@ -14,8 +14,11 @@ from segaudit.errors import SegauditError
 from segaudit.measurements.drawn import read_boxes
 from segaudit.models.catalogue import ModelSpec, resolve_model
 from segaudit.realism import ciou_loss
+from segaudit.study import trial
 from segaudit.study.reading import located
-from segaudit.study.settings import DataEntry, ModelEntry, Settings, Size
+from segaudit.study.settings import DataEntry, ModelEntry, Settings
+from segaudit.tables import TRIAL, Table
+from segaudit.tables.sections import Size
 
 
 def distinct_names(what: str, names: list[str], sources: list[str]) -> list[str]:
@@ -77,29 +80,63 @@ class Data:
         self.name = self.dataset.name
         self.objects: dict[str, Object] = {}
         self.skipped: list[tuple[str, str]] = []
+        self.held_out = 0
+        """How many groups a trial keeps from being scored."""
         self.boxes = read_boxes(located(entry.boxes), self.dataset) if entry.boxes else None
 
-    def take(self, sizes: dict[str, Size], limit: int | None) -> dict[str, list[Object]]:
-        """Each table's objects: a prefix of one draw, of those with boxes for real users, or those named."""
-        counts = {table: limit if size == "all" else size for table, size in sizes.items()}
-        real = self.boxes is not None and isinstance(counts.get("users", []), int | None)
-        numbers = [min(n, limit or n) if n else n for n in counts.values() if not isinstance(n, list)]
-        most = None if real or None in numbers else max(filter(None, numbers), default=1)
-        drawn = self.dataset.draw(most, self.seed)
-        order, ids = list(drawn.ids), {}
-        for table, size in counts.items():
-            if isinstance(size, list):
-                ids[table] = list(dict.fromkeys(size))[:limit]
-            else:
-                pool = [id for id in order if id in self.drawn_on] if real and table == "users" else order
-                ids[table] = pool[:size][:limit]
-        wanted = list(dict.fromkeys(id for some in ids.values() for id in some))
-        taken = self.dataset.select(wanted)
-        images = {id: image for image in taken.by_image() for id in image.ids}
-        columns = wanted, taken.groups, taken.labels, taken.fingerprints(), map(images.__getitem__, wanted)
-        self.objects = dict(zip(wanted, map(Object, *columns), strict=True))
+    def take(self, sizes: dict[Table, Size], limit: int | None) -> dict[str, list[Object]]:
+        """Each table's objects: those named, or a prefix of one draw. A trial's are kept apart."""
+        sizes = dict(sizes)
+        trial_size = sizes.pop(TRIAL, 0)
+        tried = trial_size if isinstance(trial_size, int) else TRIAL.size
+        assert isinstance(tried, int)
+        drawn = self._draw(sizes, limit, tried)
+        groups = dict(zip(drawn.ids, drawn.groups, strict=True))
+        ids = {table.name: self._ids(table, size, list(groups))[:limit] for table, size in sizes.items()}
+
+        if isinstance(trial_size, list):
+            ids[TRIAL.name] = list(dict.fromkeys(trial_size))
+        elif tried:
+            named = [id for size in sizes.values() if isinstance(size, list) for id in size]
+            named_groups = set(self.dataset.select(named).groups) if named else set()
+            scored = named_groups | {groups[id] for taken in ids.values() for id in taken if id in groups}
+            chosen = trial.choose_objects(groups, scored, named_groups, min(tried, limit or tried))
+            kept = [id for id, group in groups.items() if group not in chosen.held_out]
+            ids = {table.name: self._ids(table, size, kept)[:limit] for table, size in sizes.items()}
+            ids[TRIAL.name], self.held_out = chosen.ids, len(chosen.held_out)
+
+        self._read([id for taken in ids.values() for id in taken])
         self.skipped = drawn.skipped
-        return {table: [self.objects[id] for id in some] for table, some in ids.items()}
+        return {table: [self.objects[id] for id in taken] for table, taken in ids.items()}
+
+    def _draw(self, sizes: dict[Table, Size], limit: int | None, spare: int) -> Dataset:
+        """As many objects as the largest table takes, and `spare` more."""
+        counts = [1]
+        for table, size in sizes.items():
+            if isinstance(size, list) or size == 0:
+                continue
+            if self.has_boxes_for(table) or (size == "all" and limit is None):
+                return self.dataset.draw(None, self.seed)
+            counts.append(min(count for count in (size, limit) if isinstance(count, int)))
+        return self.dataset.draw(max(counts) + spare, self.seed)
+
+    def _ids(self, table: Table, size: Size, order: list[str]) -> list[str]:
+        if isinstance(size, list):
+            return list(dict.fromkeys(size))
+        if self.has_boxes_for(table):
+            order = [id for id in order if id in self.drawn_on]
+        return order if size == "all" else order[:size]
+
+    def _read(self, ids: list[str]) -> None:
+        taken = self.dataset.select(ids)
+        images = {id: image for image in taken.by_image() for id in image.ids}
+        facts = zip(taken.ids, taken.groups, taken.labels, taken.fingerprints(), strict=True)
+        self.objects = {
+            id: Object(id, group, label, fingerprint, images[id]) for id, group, label, fingerprint in facts
+        }
+
+    def has_boxes_for(self, table: Table) -> bool:
+        return table.scores_given_boxes and self.boxes is not None
 
     @cached_property
     def drawn_on(self) -> dict[str, pd.DataFrame]:

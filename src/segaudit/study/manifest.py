@@ -1,10 +1,11 @@
 """The record of a finished study: which keys make up its tables, and all else that its report says."""
 
 import json
+import logging
 import os
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -14,11 +15,12 @@ from pydantic import TypeAdapter
 from segaudit.errors import SegauditError
 from segaudit.realism import Realism
 from segaudit.store import FORMAT, Store, require_format
-from segaudit.study.settings import Settings
-from segaudit.study.tasks import ModelRecord
-from segaudit.writing import write_whole
+from segaudit.study.settings import Settings, checked_settings
+from segaudit.tables import FIRST_DEFAULTS, TABLES, TRIAL, ModelRecord
 
 NAME = "manifest.parquet"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,17 @@ class Manifest:
     failures: dict[str, str]
     """The reason that each failed key has no rows."""
     tasks: pd.DataFrame
+    default_tables: list[str]
+    """Those that a study got when this one began. It gains no later ones unasked."""
+
+    def whole_plan(self) -> pd.DataFrame:
+        return self.tasks
 
     def plan(self, table: str) -> pd.DataFrame:
         return self.tasks[self.tasks.table == table]
 
-    def write(self, out: Path) -> None:
+    def as_bytes(self, out: Path) -> bytes:
+        """The file, for the folder `out`."""
         store = self.store.root
         header = {
             "format": FORMAT,
@@ -57,12 +65,13 @@ class Manifest:
             "realism": astuple(self.realism),
             "skipped": self.skipped,
             "failures": self.failures,
+            "default_tables": self.default_tables,
         }
         table = pa.Table.from_pandas(self.tasks, preserve_index=False)
         sink = pa.BufferOutputStream()
         table = table.replace_schema_metadata({"segaudit": json.dumps(header)})
         pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
-        write_whole(out / NAME, sink.getvalue().to_pybytes())
+        return sink.getvalue().to_pybytes()
 
     @classmethod
     def read(cls, out: Path) -> Self:
@@ -77,7 +86,7 @@ class Manifest:
             ) from error
         require_format(header["format"], out / NAME)
         return cls(
-            Settings.model_validate(header["settings"]),
+            checked_settings(_with_registered_tables(header["settings"])),
             Store((out / header["store"]).resolve()),
             TypeAdapter(list[ModelRecord]).validate_python(header["models"]),
             [DataRecord(**data) for data in header["datasets"]],
@@ -85,4 +94,22 @@ class Manifest:
             header["skipped"],
             header["failures"],
             table.to_pandas(),
+            header.get("default_tables", list(FIRST_DEFAULTS)),
         )
+
+
+def _with_registered_tables(settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the tables that another program registered, so that the rest of its study still opens."""
+    for name in settings["tables"]:
+        if name not in TABLES:
+            log.warning("The table %r is left out, since it is not registered in this program.", name)
+
+    def with_known_sizes(entry: dict[str, Any]) -> dict[str, Any]:
+        sizes = {name: size for name, size in entry["objects"].items() if name in (*TABLES, TRIAL.name)}
+        return entry | {"objects": sizes}
+
+    kept = {key: value for key, value in settings.items() if key in Settings.model_fields or key in TABLES}
+    return with_known_sizes(kept) | {
+        "data": [with_known_sizes(entry) for entry in settings["data"]],
+        "tables": [name for name in settings["tables"] if name in TABLES] or [next(iter(TABLES))],
+    }

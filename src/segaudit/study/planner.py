@@ -2,226 +2,347 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from segaudit.errors import SegauditError
-from segaudit.models import MASK_CHOICES
 from segaudit.models.catalogue import ModelSpec
 from segaudit.realism import PUBLISHED, Realism
 from segaudit.store import Store
-from segaudit.study import tasks, trial
+from segaudit.study import renewal, tasks, trial
 from segaudit.study.cluster import Cluster
-from segaudit.study.inputs import Data, distinct_names, open_models
-from segaudit.study.jobs import Job, Task
+from segaudit.study.inputs import Data, Object, distinct_names, open_models
+from segaudit.study.jobs import Job, Task, unload
 from segaudit.study.manifest import DataRecord, Manifest
 from segaudit.study.runner import Runner
-from segaudit.study.settings import TABLES, Settings, Size
-from segaudit.study.tasks import ModelRecord
+from segaudit.study.settings import Settings
+from segaudit.study.tasks import Planned
+from segaudit.tables import TABLES, TRIAL, ModelRecord, Request, Table, table_called
+from segaudit.tables.base import Subject, Variant
+from segaudit.tables.masks import prompt_kind
+from segaudit.tables.sections import Size
 
-_TEXT = "table key model dataset id group label weights object settings"
-_PLAN = pa.schema([*((name, pa.string()) for name in _TEXT.split()), ("rank", pa.int64())])
-_DEFAULT_CHOICES = dict.fromkeys(TABLES, "best_score") | {"heatmap": "single", "users": "single"}
+
+class _Settled(NamedTuple):
+    """A model after its trial, if it had one."""
+
+    spec: ModelSpec
+    mask_choice: str | None
+    notes: list[str]
+
+    @property
+    def needs_boxes(self) -> bool:
+        return "point" not in self.spec.prompts or self.spec.preprocessing in trial.TUNED_ON_BOXES
+
+
+class _Place(NamedTuple):
+    """What the tasks of one job have in common, besides their model."""
+
+    timed: bool
+    dataset: str
+    image: int
+    corruption: tuple[str, int]
 
 
 class Planner:
     """A study whose models and data are at hand. It answers what a `Manifest` does, and can compute."""
 
-    def __init__(self, settings: Settings, store: Store, cluster: Cluster | None) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, cluster: Cluster | None, default_tables: list[str]
+    ) -> None:
         self.settings, self.store, self.cluster = settings, store, cluster
+        self.default_tables = default_tables
         self.failures: dict[str, str] = {}
         self._plans: dict[str, pd.DataFrame] = {}
-        self._on_cpu = "latency" in settings.tables and self._device_type() == "cpu"
-        if settings.device and not (cluster and cluster.scheduler):
-            self._device_type()
-        if settings.attack.realism == "fitted" and not any(entry.boxes for entry in settings.data):
+        self._check_device()
+        fitted = any(table.fits_realism(settings.section(table)) for table in TABLES.values())
+        if fitted and not any(entry.boxes for entry in settings.data):
             raise SegauditError("`realism: fitted` needs boxes that people drew: give a dataset its `boxes`.")
-        data = [Data(entry, settings.seed) for entry in settings.data]
-        names = distinct_names("datasets", [one.name for one in data], [e.source for e in settings.data])
-        self.data = dict(zip(names, data, strict=True))
+
+        opened = [Data(entry, settings.seed) for entry in settings.data]
+        sources = [entry.source for entry in settings.data]
+        names = distinct_names("datasets", [data.name for data in opened], sources)
+        self.data = dict(zip(names, opened, strict=True))
         self.specs = open_models(settings)
+        if any(spec.is_script for spec in self.specs):
+            unload()  # what it loads may have changed since an earlier study in this process
         for spec in self.specs:
-            if settings.prompt and tasks.kind(settings.prompt) not in spec.prompts:
+            if settings.prompt and prompt_kind(settings.prompt) not in spec.prompts:
                 raise SegauditError(f"{spec.name} cannot take the prompt {settings.prompt!r}.")
-        self._specs = {spec.fingerprint: spec for spec in self.specs}
-        self._objects = {name: one.take(self._sizes(one), settings.limit) for name, one in self.data.items()}
-        self.skipped = [(name, *skip) for name, one in self.data.items() for skip in one.skipped]
-        self.datasets = [
-            DataRecord(name, one.entry.source, one.dataset.credit, len(one.objects), one.entry.border)
-            for name, one in self.data.items()
-        ]
-        self.realism = PUBLISHED
-        if settings.attack.realism == "fitted":
-            fit = Realism.fit(np.concatenate([errors for one in data for errors in one.box_errors()]))
-            self.realism = Realism(round(fit.shape, 6), round(fit.scale, 8))  # the same keys on any machine
+        self._by_fingerprint = {spec.fingerprint: spec for spec in self.specs}
 
-    def _device_type(self) -> str:
-        from segaudit.models.base import choose_device
+        self._objects = {
+            name: data.take(self._sizes(data), settings.limit) for name, data in self.data.items()
+        }
+        self.skipped = [(name, *skip) for name, data in self.data.items() for skip in data.skipped]
+        self.datasets = [self._record_of(name, data) for name, data in self.data.items()]
+        self.realism = self._fitted_realism() if fitted else PUBLISHED
 
-        return choose_device(self.settings.device).type
+    def _check_device(self) -> None:
+        if self.settings.device and not (self.cluster and self.cluster.scheduler):
+            from segaudit.models.base import choose_device
 
-    def _sizes(self, data: Data) -> dict[str, Size]:
-        sizes: dict[str, Any] = dict(tasks.SIZES)
-        if self._on_cpu:
-            sizes["latency"] = tasks.CPU_LATENCY_OBJECTS
-        if data.boxes is not None:
-            sizes["users"] = "all"
-        for given in (self.settings.objects, data.entry.objects):
-            sizes |= given.model_dump(exclude_none=True)
-        tried = ["trial"] if any(spec.is_checkpoint for spec in self.specs) else []
-        return {table: sizes[table] for table in (*self.settings.tables, *tried)}
+            choose_device(self.settings.device)
 
-    def _tasks(self, table: str, spec: ModelSpec, variants: Iterable[dict[str, Any]]) -> Iterator[tuple]:
-        self._specs.setdefault(weights := spec.fingerprint, spec)
-        variants = list(variants)
-        texts = [tasks.as_json(variant) for variant in variants]
-        uncorrupted = [tasks.as_json(v) for v in variants if v.get("corruption", "original") == "original"]
-        for name, data in self.data.items():
-            for rank, (id, group, label, sample, _) in enumerate(self._objects[name].get(table, ())):
-                own = texts if rank < (self.settings.stress.corrupted or np.inf) else uncorrupted
-                if table == "users" and data.boxes is not None:
-                    boxes = data.boxes_on(id)
-                    own = [tasks.as_json({"boxes": boxes, "mask_choice": v["mask_choice"]}) for v in variants]
-                for text in own:
-                    key = tasks.key(table, weights, sample, id, text)
-                    yield table, key, spec.name, name, id, group, label, weights, sample, text, rank
+    def _record_of(self, name: str, data: Data) -> DataRecord:
+        taken = self._objects[name]
+        scored = {found.id for table, objects in taken.items() if table != TRIAL.name for found in objects}
+        return DataRecord(name, data.entry.source, data.dataset.credit, len(scored), data.entry.border)
+
+    def _fitted_realism(self) -> Realism:
+        errors = [errors for data in self.data.values() for errors in data.box_errors()]
+        fit = Realism.fit(np.concatenate(errors))
+        return Realism(round(fit.shape, 6), round(fit.scale, 8))  # the same keys on any machine
+
+    def _sizes(self, data: Data) -> dict[Table, Size]:
+        tables = self.settings.measured_tables()
+        if any(map(self._needs_trial, range(len(self.specs)))):
+            tables.append(TRIAL)
+        given = self.settings.objects | data.entry.objects
+        sizes: dict[Table, Size] = {}
+        for table in tables:
+            if table.name in given:
+                sizes[table] = given[table.name]
+            else:
+                sizes[table] = (
+                    "all" if data.has_boxes_for(table) else table.default_size(self.settings.device)
+                )
+        return sizes
+
+    # The models
 
     def _given_choice(self, place: int) -> str | None:
         return self.settings.models[place].mask_choice or self.settings.mask_choice
 
-    def _trial(self) -> Iterator[tuple]:
-        for place, spec in enumerate(self.specs):
-            given = self._given_choice(place)
-            if spec.is_checkpoint and (len(spec.preprocessings) > 1 or not given):
-                variants = [
-                    {"prompt": prompt, "mask_choice": choice}
-                    for prompt in ("box", "deepest")
-                    if tasks.kind(prompt) in spec.prompts
-                    for choice in ([given] if given else MASK_CHOICES)
-                ]
-                for name in reversed(spec.preprocessings):  # the likeliest last, so that it stays loaded
-                    yield from self._tasks("trial", spec.with_preprocessing(name), variants)
+    def _needs_trial(self, place: int) -> bool:
+        spec = self.specs[place]
+        return spec.is_checkpoint and (len(spec.preprocessings) > 1 or not self._given_choice(place))
 
     @cached_property
     def models(self) -> list[ModelRecord]:
         """Checkpoints are put to their trial when this is first asked for."""
-        self.compute(self.plan("trial"))
+        self.compute(self.plan(TRIAL.name))
         return self.decided()
 
     def decided(self) -> list[ModelRecord]:
         """The models as the stored trials leave them. With no trial, the defaults stand."""
-        study, plan = self.settings, self.plan("trial")
-        tried = self.store.read("trial", plan.key).drop(columns=["model", "dataset", "id"], errors="ignore")
-        settled = []
-        for spec in self.specs:
-            own = plan[plan.model == spec.name]
-            lost = own[~own.key.isin(tried.key)].set_index(["dataset", "id"]).index
-            rows = own[~own.set_index(["dataset", "id"]).index.isin(lost)].merge(tried, on="key")
-            preprocessing, choice, notes = spec.preprocessing, None, list[str]()
-            if len(rows):
-                rows = rows[rows.border == "ignored"]
-                rows = rows.assign(preprocessing=[self._specs[one].preprocessing for one in rows.weights])
-                preprocessing, choice, notes = trial.decide(rows, spec.preprocessings)
-            elif len(spec.preprocessings) > 1:
-                notes = [f"The preprocessing is assumed to be {preprocessing}: no trial was made."]
-            settled.append((spec.with_preprocessing(preprocessing) if notes else spec, choice, notes))
-        boxed = ["point" not in s.prompts or s.preprocessing in trial.TUNED_ON_BOXES for s, _, _ in settled]
-        all_boxed = any(boxed) and all("box" in spec.prompts for spec in self.specs)
-        records = []
-        for place, (spec, choice, notes) in enumerate(settled):
-            self._specs[spec.fingerprint] = spec
-            prompt = study.prompt or ("box" if all_boxed or boxed[place] else "deepest")
-            if prompt == "box" and not study.prompt:
-                why = (
-                    "it was tuned on boxes alone"
-                    if boxed[place]
-                    else "another model was tuned on boxes alone"
-                )
-                notes.append(f"Its prompt is the tight box, since {why}.")
-            choices = {
-                table: study.models[place].mask_choice
-                or getattr(getattr(study, table, None), "mask_choice", None)
-                or study.mask_choice
-                or choice
-                or default
-                for table, default in _DEFAULT_CHOICES.items()
-            }
-            same = ("name", "prompts", "differentiable", "preprocessing", "precision", "source", "licence")
-            copied = {field: getattr(spec, field) for field in (*same, "fingerprint", "is_checkpoint")}
-            records.append(
-                ModelRecord(
-                    **copied, prompt=prompt, mask_choice=choices["primary"], mask_choices=choices, notes=notes
-                )
-            )
-        return records
+        plan = self.plan(TRIAL.name)
+        stored = self.store.read(TRIAL.name, plan.key)
+        stored = stored.drop(columns=["model", "dataset", "id"], errors="ignore")
+        settled = [self._after_trial(spec, plan[plan.model == spec.name], stored) for spec in self.specs]
+        # Where one model must have boxes, all get them if they can, so that the comparison stays paired.
+        all_boxed = any(model.needs_boxes for model in settled)
+        all_boxed = all_boxed and all("box" in spec.prompts for spec in self.specs)
+        return [self._renewed(self._record(place, model, all_boxed)) for place, model in enumerate(settled)]
 
-    def plan(self, table: str, models: list[ModelRecord] | None = None) -> pd.DataFrame:
+    def _after_trial(self, spec: ModelSpec, plan: pd.DataFrame, stored: pd.DataFrame) -> _Settled:
+        objects = pd.MultiIndex.from_frame(plan[["dataset", "id"]])
+        incomplete = objects[~plan.key.isin(stored.key).to_numpy()]
+        rows = TRIAL.select(plan[~objects.isin(incomplete)].merge(stored, on="key"))
+        if len(rows):
+            preprocessings = [self._by_fingerprint[weights].preprocessing for weights in rows.weights]
+            rows = rows.assign(preprocessing=preprocessings)
+            preprocessing, choice, notes = trial.decide(rows, spec.preprocessings)
+            if held_out := sum(data.held_out for data in self.data.values()):
+                notes.append(
+                    f"The trial's {held_out} images or patients are scored for no model. "
+                    "Give `preprocessing` and `mask_choice` to skip the trial."
+                )
+            return _Settled(spec.with_preprocessing(preprocessing), choice, notes)
+        if len(spec.preprocessings) > 1:
+            note = f"The preprocessing is assumed to be {spec.preprocessing}: no trial was made."
+            return _Settled(spec.with_preprocessing(spec.preprocessing), None, [note])
+        return _Settled(spec, None, [])
+
+    def _record(self, place: int, model: _Settled, all_boxed: bool) -> ModelRecord:
+        study, spec, notes = self.settings, model.spec, model.notes
+        self._by_fingerprint[spec.fingerprint] = spec
+        prompt = study.prompt or ("box" if all_boxed or model.needs_boxes else "deepest")
+        if prompt == "box" and not study.prompt:
+            tuned = "it" if model.needs_boxes else "another model"
+            notes = [*notes, f"Its prompt is the tight box, since {tuned} was tuned on boxes alone."]
+
+        def mask_choice(of_section: str | None, default: str) -> str:
+            of_model = study.models[place].mask_choice
+            return of_model or of_section or study.mask_choice or model.mask_choice or default
+
+        return ModelRecord(
+            name=spec.name,
+            prompts=spec.prompts,
+            differentiable=spec.differentiable,
+            prompt=prompt,
+            mask_choice=mask_choice(None, Table.mask_choice),
+            mask_choices={
+                name: mask_choice(getattr(study.section(table), "mask_choice", None), table.mask_choice)
+                for name, table in TABLES.items()
+            },
+            preprocessing=spec.preprocessing,
+            precision=spec.precision,
+            notes=notes,
+            source=spec.source,
+            licence=spec.licence,
+            fingerprint=spec.fingerprint,
+            is_checkpoint=spec.is_checkpoint,
+        )
+
+    def _renewed(self, model: ModelRecord) -> ModelRecord:
+        """A Python file's model, under the first fingerprint whose stored rows it still gives."""
+        original = self._by_fingerprint[model.fingerprint]
+        while original.is_script:
+            plan = self.whole_plan([model])
+            plan = plan[plan.weights == model.fingerprint]
+            probes = self.jobs(renewal.probes(plan.drop(self.left(plan).index)))
+            if all(renewal.still_holds(job, self.store) for job in probes):
+                break
+            spec = renewal.renewed(original, model.renewals + 1)
+            self._by_fingerprint[spec.fingerprint] = spec
+            model = replace(model, fingerprint=spec.fingerprint, renewals=model.renewals + 1)
+        return model
+
+    # The tasks
+
+    def plan(self, name: str) -> pd.DataFrame:
         """A row for each task of a table."""
-        if models is None and table in self._plans:
-            return self._plans[table]
-        found = list(self._trial()) if table == "trial" else []
-        for model in (models or self.models) if table in self.settings.tables else ():
-            spec = replace(self._specs[model.fingerprint], name=model.name)
-            found += self._tasks(table, spec, self._variants(table, model))
-        plan = pa.table([[task[n] for task in found] for n in range(len(_PLAN))], schema=_PLAN).to_pandas()
-        if models is None:
-            self._plans[table] = plan
-        return plan
-
-    def _variants(self, table: str, model: ModelRecord) -> Iterable[dict[str, Any]]:
-        if table != "latency":
-            both = any(spec.is_checkpoint for spec in self.specs)
-            return tasks.variants(table, model, self.settings, self.realism, both)
-        from segaudit.measurements.latency import hardware
-
-        repeats = self.settings.latency.repeats or (2 if self._on_cpu else 5)
-        return [
-            {"repeats": repeats, "mask_choice": model.mask_choice, "hardware": hardware(self.settings.device)}
-        ]
+        if name not in self._plans:
+            found = (
+                self._trial_tasks() if name == TRIAL.name else self._tasks(table_called(name), self.models)
+            )
+            self._plans[name] = tasks.as_plan(list(found))
+        return self._plans[name]
 
     def whole_plan(self, models: list[ModelRecord] | None = None) -> pd.DataFrame:
-        return pd.concat([self.plan(table, models) for table in ("trial", *TABLES)], ignore_index=True)
+        """The study's own, or what it would be with these `models`."""
+        plans = [self.plan(TRIAL.name)]
+        for table in self.settings.measured_tables():
+            plans.append(tasks.as_plan(list(self._tasks(table, models))) if models else self.plan(table.name))
+        return pd.concat(plans, ignore_index=True)
+
+    def _trial_tasks(self) -> Iterator[Planned]:
+        for place in filter(self._needs_trial, range(len(self.specs))):
+            spec = self.specs[place]
+            variants = list(TRIAL.candidates(spec.prompts, self._given_choice(place)))
+            for preprocessing in reversed(spec.preprocessings):  # the likeliest last, so that it stays loaded
+                candidate = spec.with_preprocessing(preprocessing)
+                self._by_fingerprint.setdefault(candidate.fingerprint, candidate)
+                for dataset, rank, found in self._objects_of(TRIAL):
+                    for variant in variants:
+                        text = tasks.as_json(variant)
+                        yield _planned(
+                            TRIAL, variant, text, spec.name, candidate.fingerprint, dataset, found, rank
+                        )
+
+    def _tasks(self, table: Table, models: list[ModelRecord]) -> Iterator[Planned]:
+        study = self.settings
+        if table.name not in study.tables:
+            return
+        for model in filter(table.takes, models):
+            request = Request(
+                model=model,
+                settings=study.section(table),
+                mask_choice=model.mask_choices[table.name],
+                seed=study.seed,
+                realism=self.realism,
+                device=study.device,
+                has_checkpoints=any(spec.is_checkpoint for spec in self.specs),
+            )
+            variants = [(variant, tasks.as_json(variant)) for variant in table.variants(request)]
+            for dataset, rank, found in self._objects_of(table):
+                data = self.data[dataset]
+                subject = Subject(rank, data.boxes_on(found.id) if data.has_boxes_for(table) else None)
+                for common, common_text in variants:
+                    if (variant := table.for_object(common, request, subject)) is not None:
+                        text = common_text if variant is common else tasks.as_json(variant)
+                        yield _planned(
+                            table, variant, text, model.name, model.fingerprint, dataset, found, rank
+                        )
+
+    def _objects_of(self, table: Table) -> Iterator[tuple[str, int, Object]]:
+        for dataset, taken in self._objects.items():
+            for rank, found in enumerate(taken.get(table.name, ())):
+                yield dataset, rank, found
+
+    # The work
 
     def left(self, plan: pd.DataFrame) -> pd.DataFrame:
-        """The tasks that have no rows, and have not failed in this run."""
-        missing = set().union(
-            *(self.store.missing(table, keys.tolist()) for table, keys in plan.groupby("table").key)
-        )
-        return plan[plan.key.isin(missing - self.failures.keys())]
+        """The tasks that have no rows."""
+        missing: set[str] = set()
+        for table, keys in plan.groupby("table").key:
+            missing |= self.store.missing(table, keys.tolist())
+        return plan[plan.key.isin(missing)]
 
     def jobs(self, plan: pd.DataFrame) -> list[Job]:
         """Model by model, so that each is loaded once. A model's timings come first."""
-        gathered: dict[str, dict[tuple, list[Task]]] = {
-            weights: defaultdict(list) for weights in plan.weights.unique()
-        }
-        images = {}
+        corruption_of = cache(lambda table, settings: table.corruption(json.loads(settings)))
+        gathered: dict[str, dict[_Place, list[Task]]] = defaultdict(lambda: defaultdict(list))
+        images, names = {}, {}
         for row in plan.drop_duplicates("key").itertuples():
-            image = self.data[row.dataset].objects[row.id].image
-            images[id(image)] = image
-            stress = json.loads(row.settings) if row.table == "stress" else {}
-            corruption = stress.get("corruption", "original"), stress.get("severity", 0), self.settings.seed
-            job = row.table == "latency", row.dataset, id(image), corruption
-            gathered[row.weights][job].append(Task(row.table, row.key, row.id, row.object, row.settings))
+            table, image = table_called(row.table), self.data[row.dataset].objects[row.id].image
+            images[id(image)], names[row.weights] = image, row.model
+            place = _Place(table.timed, row.dataset, id(image), corruption_of(table, row.settings))
+            gathered[row.weights][place].append(Task(table, row.key, row.id, row.object, row.settings))
+
         jobs = []
-        for weights, own in gathered.items():
+        for weights, by_place in gathered.items():
             # The first image is timed last, and so is already embedded when its other work starts.
-            for job in [*reversed([job for job in own if job[0]]), *(job for job in own if not job[0])]:
-                _, name, image_id, corruption = job
-                where = self.settings.device, self.store.scratch
-                jobs.append(
-                    Job(self._specs[weights], name, images[image_id], corruption, tuple(own[job]), *where)
+            timed = [place for place in reversed(by_place) if place.timed]
+            for place in [*timed, *(place for place in by_place if not place.timed)]:
+                job = Job(
+                    model=replace(self._by_fingerprint[weights], name=names[weights]),
+                    dataset=place.dataset,
+                    data=images[place.image],
+                    corruption=(*place.corruption, self.settings.seed),
+                    tasks=tuple(sorted(by_place[place], key=lambda task: task.id)),
+                    device=self.settings.device,
+                    scratch=self.store.scratch,
                 )
+                jobs.append(job)
         return jobs
 
     def compute(self, plan: pd.DataFrame) -> None:
-        Runner(self.store, self.failures).run(self.jobs(self.left(plan)), self.cluster)
+        """Measure the tasks that have no rows, and have not failed in this run."""
+        left = self.left(plan)
+        Runner(self.store, self.failures).run(self.jobs(left[~left.key.isin(self.failures)]), self.cluster)
 
     def manifest(self) -> Manifest:
-        parts = self.models, self.datasets, self.realism, self.skipped, self.failures
-        return Manifest(self.settings, self.store, *parts, self.whole_plan())
+        return Manifest(
+            settings=self.settings,
+            store=self.store,
+            models=self.models,
+            datasets=self.datasets,
+            realism=self.realism,
+            skipped=self.skipped,
+            failures=self.failures,
+            tasks=self.whole_plan(),
+            default_tables=self.default_tables,
+        )
+
+
+def _planned(
+    table: Table,
+    variant: Variant,
+    text: str,
+    model: str,
+    weights: str,
+    dataset: str,
+    found: Object,
+    rank: int,
+) -> Planned:
+    key = tasks.key(table.name, table.version_of(variant), weights, found.fingerprint, found.id, text)
+    return Planned(
+        table.name,
+        key,
+        model,
+        dataset,
+        found.id,
+        found.group,
+        found.label,
+        weights,
+        found.fingerprint,
+        text,
+        rank,
+    )

@@ -11,11 +11,14 @@ from segaudit.bundle import ROOT
 from segaudit.datasets.options import DataOptions
 from segaudit.errors import SegauditError, require_known
 from segaudit.models.entries import CATALOGUE
-from segaudit.study.settings import MODEL_SETTINGS, Settings
+from segaudit.study.settings import MODEL_SETTINGS, Settings, checked_settings
 
 STUDIES = ROOT / "data" / "studies"
 DEFAULT_MODELS = ("sam2.1-tiny", "sam-vit-b")
 MAX_FILE_BYTES = 2**20
+MAX_VALUES = 200_000
+"""With every alias written out."""
+MAX_DEPTH = 20
 _NOTHING = ("", "~", "null", "none")
 _SAMPLE = [{"source": "sample"}]
 _PATHS = ("source", "base", "boxes")
@@ -24,13 +27,36 @@ _PATHS = ("source", "base", "boxes")
 class _Loader(yaml.BaseLoader):
     """Leaves values as text for pydantic to read, so that the id 007 is not 7, nor the name `no` false."""
 
+    def __init__(self, stream: bytes) -> None:
+        super().__init__(stream)
+        self._depth = self._values = 0
+        self._sizes: dict[int, int] = {}
+        """How many values each finished node stands for."""
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+        """Refuse deep nesting and multiplying aliases as they are read, before they cost anything."""
+        event, before = self.peek_event(), self._values
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(problem="it is nested too deeply", problem_mark=event.start_mark)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if isinstance(event, yaml.AliasEvent):
+            self._values += self._sizes.get(id(node), MAX_VALUES)  # one that holds itself has no end
+        else:
+            self._values += 1
+            self._sizes[id(node)] = self._values - before
+        if self._values > MAX_VALUES:
+            problem = f"it stands for over {MAX_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        return node
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        for place, (key, _) in enumerate(node.value):
-            if key.value in names[:place]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                )
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{name!r} is given twice", problem_mark=key.start_mark)
+            seen.add(name)
         mapping = super().construct_mapping(node, deep)
         shared = mapping.pop("<<", {})
         return {**shared, **mapping} if isinstance(shared, dict) else {"<<": shared}
@@ -131,21 +157,32 @@ def read_settings(study: str | Path | None, changes: dict[str, Any]) -> Settings
     file = Path(str(study)).expanduser() if is_given(study) else None
     given: dict[str, Any] = _read_file(file) if file else {"models": list(DEFAULT_MODELS), "data": _SAMPLE}
     given.setdefault("out", str(Path("out", file.stem if file else "study").resolve()))
-    if "data" in changes or "models" in changes:  # these two describe the file's own models and data
+    return _overruled(given, changes, file)
+
+
+def changed_settings(stored: Settings, changes: dict[str, Any]) -> Settings:
+    """A finished study's settings, overruled by `changes`. With other models, gates that name one go."""
+    changes, given = _anchored(changes, Path.cwd()), stored.model_dump(mode="json")
+    if "models" in changes:
+        given["gates"] = [gate for gate in given["gates"] if not (gate["model"] or gate["no_worse_than"])]
+    return _overruled(given, changes, None)
+
+
+def _overruled(given: dict[str, Any], changes: dict[str, Any], file: Path | None) -> Settings:
+    if "data" in changes or "models" in changes:  # a title describes its own models and data
         given.pop("title", None)
-    options = {key: changes.pop(key) for key in changes.keys() & {*DataOptions.model_fields, "boxes"}}
+    data_options = {key: changes.pop(key) for key in changes.keys() & {*DataOptions.model_fields, "boxes"}}
     if "models" not in changes:
         for key in changes.keys() & MODEL_SETTINGS:
             for entry in given.get("models", ()):
-                if isinstance(entry, dict):
-                    entry.pop(key, None)
+                entry.pop(key, None)
     for key, value in changes.items():
-        both = isinstance(value, dict) and isinstance(given.get(key), dict)
-        given[key] = given[key] | value if both else value
+        both_sections = isinstance(value, dict) and isinstance(given.get(key), dict)
+        given[key] = given[key] | value if both_sections else value
     if "data" in given:
-        given["data"] = [entry | options for entry in given["data"]]
+        given["data"] = [entry | data_options for entry in given["data"]]
     try:
-        return Settings.model_validate(given)
+        return checked_settings(given)
     except ValidationError as error:
-        own = file and not {*error.errors()[0]["loc"]} & {*changes, *options}
-        raise SegauditError(f"{file}: {_explain(error)}" if own else _explain(error)) from None
+        in_file = file and not {*error.errors()[0]["loc"]} & {*changes, *data_options}
+        raise SegauditError(f"{file}: {_explain(error)}" if in_file else _explain(error)) from None

@@ -17,8 +17,9 @@ from tqdm import tqdm
 from segaudit.store import Store
 from segaudit.study import cost
 from segaudit.study.cluster import Cluster
-from segaudit.study.jobs import Job, Outcome, Rows, read_samples, run_job, unload
+from segaudit.study.jobs import Job, Outcome, Task, read_objects, run_job, unload
 from segaudit.study.tasks import digest
+from segaudit.tables.base import Rows
 from segaudit.writing import writing
 
 _PAUSE_SECONDS = 0.05
@@ -69,10 +70,10 @@ class Runner:
         with ThreadPoolExecutor(1) as reader:
             ready = None
             for claim in chain(claims, [None]):
-                following = (claim, reader.submit(read_samples, claim.job)) if claim else None
+                following = (claim, reader.submit(read_objects, claim.job)) if claim else None
                 if ready:
-                    current, samples = ready
-                    self._finish(current, run_job(current.job, samples.result()))
+                    current, objects = ready
+                    self._finish(current, run_job(current.job, objects.result()))
                 elif not claim:
                     time.sleep(_PAUSE_SECONDS)
                 ready = following
@@ -109,16 +110,15 @@ class Runner:
     def _finish(self, claim: _Claim, outcomes: Iterable[Outcome]) -> None:
         """Store a job's rows at its end, now and then during a long one, and when it is interrupted."""
         unsaved: dict[str, Rows] = defaultdict(list)
+        finished: list[Task] = []
         saved_at, share = time.monotonic(), cost.weight(claim.job) / len(claim.job.tasks)
         self._bar.set_description_str(claim.job.model.name, refresh=False)
 
         def save() -> None:
             while unsaved:
-                table, rows = unsaved.popitem()
-                self.store.write(table, rows)
-                if table == "heatmap":
-                    for row in rows:
-                        (self.store.scratch / f"{row['key']}.npz").unlink(missing_ok=True)
+                self.store.write(*unsaved.popitem())
+            while finished:
+                claim.job.progress_file(finished.pop()).unlink(missing_ok=True)
 
         try:
             for task, outcome in outcomes:
@@ -128,7 +128,8 @@ class Runner:
                         f"{claim.job.model.name} failed on {task.id!r} of {claim.job.dataset}. {outcome}"
                     )
                 else:
-                    unsaved[task.table] += outcome
+                    unsaved[task.table.name] += outcome
+                    finished.append(task)
                 if time.monotonic() - saved_at > _SAVE_SECONDS:
                     save()
                     saved_at = time.monotonic()
@@ -165,7 +166,7 @@ class Runner:
     def _left(self, job: Job) -> Job:
         keys = defaultdict(list)
         for task in job.tasks:
-            keys[task.table].append(task.key)
+            keys[task.table.name].append(task.key)
         missing = set().union(*(self.store.missing(table, keys[table]) for table in keys))
         return replace(job, tasks=tuple(task for task in job.tasks if task.key in missing))
 

@@ -1,81 +1,46 @@
-"""A study's settings, and the checks on each."""
+"""A study's settings, and the checks on each. Every table adds its own section."""
 
-from typing import Annotated, Any, Literal
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
-from segaudit.corruptions import CORRUPTIONS
 from segaudit.datasets.options import DataOptions
 from segaudit.errors import SegauditError, require_known
-from segaudit.measurements import BUDGETS, EVALUATIONS
-from segaudit.models import MASK_CHOICES, PRECISIONS
-from segaudit.prompts import POINT_STRATEGIES, STRATEGIES
+from segaudit.models import PRECISIONS
+from segaudit.seeds import SEED
+from segaudit.tables import TABLES, TRIAL, Table, table_called
+from segaudit.tables.sections import Count, Distinct, Listed, MaskChoice, Prompt, Section, Size, Whole, one_of
 
-TABLES = ("primary", "stress", "latency", "attack", "heatmap", "users")
 MODEL_SETTINGS = ("preprocessing", "base", "precision", "mask_choice")
 
 
-def _one_of(what: str, *known: str) -> AfterValidator:
-    def check(value: str) -> str:
-        require_known(what, value, known)
-        return value
-
-    return AfterValidator(check)
+def _table_name(name: str) -> str:
+    require_known("table", name, TABLES)
+    return name
 
 
-def _digits(value: Any) -> Any:
-    """Refuse 1.000, which is a thousand to some people and one to others."""
-    if isinstance(value, bool) or (isinstance(value, str) and not value.strip().isdecimal()):
-        raise SegauditError(f"{value!r} is not a whole number in plain digits.")
-    return value
+def _sizes_by_table(sizes: Any) -> Any:
+    if not isinstance(sizes, dict):
+        raise SegauditError(f"Needs `key: value` lines under it, not {sizes!r}.")
+    for name in sizes:
+        require_known("key", name, [*TABLES, TRIAL.name])
+    return {name: size for name, size in sizes.items() if size is not None}
 
 
-def _listed(value: Any) -> Any:
-    return list(value) if isinstance(value, list | tuple) else [value]
+def default_tables() -> list[str]:
+    return [table.name for table in TABLES.values() if table.by_default]
 
 
-Listed = BeforeValidator(_listed)
-Distinct = AfterValidator(lambda values: list(dict.fromkeys(values)))
-Whole = Annotated[int, BeforeValidator(_digits)]
-Count = Annotated[Whole, Field(ge=1)]
-Budget = Annotated[float, Field(gt=0, lt=1)]
-MaskChoice = Annotated[str, _one_of("mask choice", *MASK_CHOICES)]
-Precision = Annotated[str, _one_of("precision", *PRECISIONS)]
-Prompt = Annotated[str, _one_of("prompt", *STRATEGIES)]
-Table = Annotated[str, _one_of("table", *TABLES)]
-Size = Whole | Literal["all"] | list[str]
-"""How many objects of the seeded draw, or a list of ids."""
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if "source" in cls.model_fields and not isinstance(given, dict | BaseModel):
-            return {"source": given}
-        for key in given if isinstance(given, dict) else ():
-            require_known("key", key, cls.model_fields)
-        return given
-
-
-class Objects(Section):
-    """Sample sizes. One that is not set here comes from the study, and then from `tasks.SIZES`."""
-
-    primary: Size | None = None
-    stress: Size | None = None
-    latency: Size | None = None
-    attack: Size | None = None
-    heatmap: Size | None = None
-    users: Size | None = None
-    trial: Size | None = None
+TableName = Annotated[str, AfterValidator(_table_name)]
+Sizes = Annotated[dict[str, Size], BeforeValidator(_sizes_by_table)]
+"""A dataset's sizes overrule the study's, which overrule each table's own."""
 
 
 class ModelSettings(Section):
     preprocessing: str | None = None
     base: str | None = None
-    precision: Precision | None = None
+    precision: Annotated[str, one_of("precision", *PRECISIONS)] | None = None
     mask_choice: MaskChoice | None = None
 
 
@@ -87,69 +52,25 @@ class ModelEntry(ModelSettings):
 class DataEntry(Section, DataOptions):
     source: str
     boxes: str | None = None
-    objects: Objects = Objects()
+    objects: Sizes = Field(default_factory=dict)
 
     @property
     def options(self) -> dict[str, Any]:
         return self.model_dump(include=set(DataOptions.model_fields), exclude_defaults=True)
 
 
-class Stress(Section):
-    prompts: Annotated[list[Prompt], Listed, Distinct] = list(POINT_STRATEGIES)
-    corruptions: Annotated[list[Annotated[str, _one_of("corruption", *CORRUPTIONS)]], Listed, Distinct] = [
-        "blur",
-        "bright",
-        "dark",
-        "low_resolution",
-    ]
-    severities: Annotated[list[Annotated[Count, Field(le=3)]], Listed, Distinct, Field(min_length=1)] = [2]
-    corrupted: Count | None = None
-    """How many of the objects are corrupted too. Each corruption costs an encoding, and a prompt none."""
-    mask_choice: MaskChoice | None = None
-
-
-class Latency(Section):
-    repeats: Count | None = None
-
-
-class Attack(Section):
-    methods: Annotated[
-        list[Annotated[str, _one_of("attack method", "bounded", "paper")]],
-        Listed,
-        Distinct,
-        Field(min_length=1),
-    ] = ["bounded", "paper"]
-    budgets: Annotated[list[Budget], Listed, Distinct] = list(BUDGETS)
-    enclosing: Annotated[list[Budget], Listed, Distinct] = [0.5]
-    evaluations: Annotated[Whole, Field(ge=2)] = EVALUATIONS
-    realism: Annotated[str, _one_of("realism", "published", "fitted")] = "published"
-    mask_choice: MaskChoice | None = None
-
-
-class Heatmap(Section):
-    method: Annotated[str, _one_of("heatmap method", "adaptive", "exhaustive")] = "adaptive"
-    window: Count | Literal["all"] = 49
-    step: Count = 1
-    mask_choice: MaskChoice | None = None
-
-
-class Users(Section):
-    simulated: Count = 25
-    mask_choice: MaskChoice | None = None
-
-
 class Gate(Section):
-    """A condition on the mean of one column, for each model and dataset."""
+    """A condition on the mean of one metric, for each model and dataset."""
 
     metric: str
-    table: Table | None = None
+    table: str | None = None
     model: str | None = None
     dataset: str | None = None
-    where: dict[str, str | float | bool] = {}
+    where: dict[str, str | float | bool] = Field(default_factory=dict)
     at_least: float | None = None
     at_most: float | None = None
     no_worse_than: str | None = None
-    margin: Annotated[float, Field(ge=0)] = 0
+    margin: Annotated[float, Field(ge=0)] | None = None
 
     @model_validator(mode="after")
     def _one_condition(self) -> "Gate":
@@ -161,22 +82,50 @@ class Gate(Section):
 
 
 class Settings(ModelSettings):
+    """Made by `checked_settings`, which adds an attribute for each table's section."""
+
     title: str | None = None
     models: Annotated[list[ModelEntry], Listed, Field(min_length=1)]
     data: Annotated[list[DataEntry], Listed, Field(min_length=1)]
-    tables: Annotated[list[Table], Listed, Distinct, Field(min_length=1)] = list(TABLES)
-    objects: Objects = Objects()
+    tables: Annotated[list[TableName], Listed, Distinct] = Field(default_factory=default_tables, min_length=1)
+    objects: Sizes = Field(default_factory=dict)
     limit: Count | None = None
-    seed: Whole = 42
+    seed: Whole = SEED
     prompt: Prompt | None = None
-    stress: Stress = Stress()
-    latency: Latency = Latency()
-    attack: Attack = Attack()
-    heatmap: Heatmap = Heatmap()
-    users: Users = Users()
-    gates: Annotated[list[Gate], Listed] = []
-    published: Annotated[str, _one_of("published study", "stt-b", "breps")] | None = None
+    gates: Annotated[list[Gate], Listed] = Field(default_factory=list)
+    published: Annotated[str, one_of("published study", "stt-b", "breps")] | None = None
     private: bool = False
     device: str | None = None
     out: str | None = None
     store: str | None = None
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, table: str) -> Any: ...
+
+    def section(self, table: Table) -> Any:
+        return getattr(self, table.name, Section())
+
+    def measured_tables(self) -> list[Table]:
+        """In the order of the registry."""
+        return [table_called(name) for name in TABLES if name in self.tables]
+
+    def mentions(self, table: str) -> bool:
+        """Whether the table was given a section, a size or a gate."""
+        sized = any(table in sizes for sizes in (self.objects, *(entry.objects for entry in self.data)))
+        gated = any(gate.table == table for gate in self.gates)
+        return table in self.model_fields_set or sized or gated
+
+
+@lru_cache(maxsize=4)
+def _with_sections(sections: tuple[tuple[str, type[Section]], ...]) -> type[Settings]:
+    fields: dict[str, Any] = {name: (section, section()) for name, section in sections}
+    return create_model("Settings", __base__=Settings, **fields)
+
+
+def checked_settings(given: dict[str, Any]) -> Settings:
+    """Raises pydantic's `ValidationError`."""
+    if taken := TABLES.keys() & Settings.model_fields.keys():
+        raise SegauditError(f"A table cannot be called {taken.pop()!r}, which is a key of the study file.")
+    sections = tuple((name, table.section) for name, table in TABLES.items() if table.section is not Section)
+    return _with_sections(sections).model_validate(given)
