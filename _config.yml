@@ -3,6 +3,10 @@ title: segaudit
 author: the segaudit project
 exclude_patterns: [".*", "**/.*"]
 
+# Where readers get segaudit, such as https://github.com/OWNER/segaudit. The install page and the lessons use it.
+repository:
+  url: ""
+
 execute:
   execute_notebooks: "off"
   stderr_output: remove

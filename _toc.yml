@@ -25,6 +25,7 @@ parts:
       - file: 4_writing_an_attack
   - caption: Manual
     chapters:
+      - file: install
       - file: manual/studies
       - file: manual/checkpoints
       - file: manual/models

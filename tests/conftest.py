@@ -8,6 +8,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _remembered_studies(tmp_path_factory):
+    """The books that tests build are not remembered in the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEGAUDIT_STUDIES", str(tmp_path_factory.mktemp("studies")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def fixtures():
     """The folder of outside datasets and reference outputs, which are not part of the project."""

@@ -23,6 +23,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - name: Give the install page this repository's address, unless _config.yml has one
+        run: |
+          sed -i "s|^  url: \"\"|  url: $GITHUB_SERVER_URL/$GITHUB_REPOSITORY|" _config.yml
       # No dataset is here, so the pages show the embedded sample and none of the datasets' photographs.
       - run: make book
       - uses: actions/upload-pages-artifact@v3

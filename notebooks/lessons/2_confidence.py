@@ -7,16 +7,19 @@
 # ---
 
 # %% [markdown]
-# # Does the model know when it is wrong?
+# # Lesson 2: Does the model know when it is wrong?
 #
 # **Aims.** Tell calibration from ranking, draw a risk and coverage curve, and try a signal of failure that
 # needs neither a score nor a true mask.
+#
+# **Time.** Allow 30 minutes. The code needs under a minute on a laptop.
 
 # %%
 import numpy as np
 from matplotlib import pyplot as plt
 
 import segaudit as sa
+from segaudit.answers import check
 from segaudit.plots.style import use_style
 
 use_style()
@@ -34,13 +37,19 @@ plt.show()
 
 # %% [markdown]
 # **Exercise 1.** A score is *calibrated* if it is right on average, and *ranks* well if it puts bad masks
-# below good ones. Compute the mean of score less IoU, and Spearman's correlation. Then halve every score.
-# Which changes?
+# below good ones. Compute `bias`, the mean of score less IoU, and `spearman`, their rank correlation. Then
+# halve every score. Which of the two changes?
 
-# %% tags=["solution"]
-for name, score in {"as given": table.score, "halved": table.score / 2}.items():
-    print(f"{name}: bias {(score - table.iou).mean():+.3f}, Spearman {score.corr(table.iou, 'spearman'):.3f}")
+# %% tags=["solution"] answers=["bias", "spearman"]
+bias, spearman = (table.score - table.iou).mean(), table.score.corr(table.iou, "spearman")
+halved = table.score / 2
+print(f"as given: bias {bias:+.3f}, Spearman {spearman:.3f}")
+print(f"halved: bias {(halved - table.iou).mean():+.3f}, Spearman {halved.corr(table.iou, 'spearman'):.3f}")
 # Only the bias. Rescaling can mend calibration, but never a ranking.
+
+# %% tags=["check"]
+check(bias, table.score.mean() - table.iou.mean(), "A model that promises too much has a positive bias.")
+check(spearman, np.corrcoef(table.score.rank(), table.iou.rank())[0, 1], "Correlate the ranks.")
 
 # %% [markdown]
 # ## Sending the doubtful masks to a person
@@ -49,25 +58,40 @@ for name, score in {"as given": table.score, "halved": table.score / 2}.items():
 # mean of 1 - IoU. The column `agreement` is another kind of confidence: the mean IoU between a mask and those
 # from a few nearby clicks.
 #
-# **Exercise 2.** Plot risk against coverage when masks are kept by `score`, by `agreement`, and by `iou`
-# itself. Why can no curve lie below the last?
+# **Exercise 2.** Write `risks(column)`: the risk of the 1, 2, 3, ... masks that are highest in that column.
+# Plot it against coverage for `score`, for `agreement`, and for `iou` itself. Why can no curve lie below the
+# last?
 
-# %% tags=["solution"] mystnb={"image": {"alt": "Risk against coverage, for three signals."}}
-kept = np.arange(1, len(table) + 1)
-for column, line in {"score": "-", "agreement": "--", "iou": ":"}.items():
+
+# %% tags=["solution"] answers=["risks"] mystnb={"image": {"alt": "Risk against coverage, by signal."}}
+def risks(column):
     errors = 1 - table.sort_values(column, ascending=False).iou
-    plt.plot(kept / len(table), errors.cumsum() / kept, line, label=f"by {column}")
+    return errors.expanding().mean()
+
+
+coverage = np.arange(1, len(table) + 1) / len(table)
+for column, line in {"score": "-", "agreement": "--", "iou": ":"}.items():
+    plt.plot(coverage, risks(column), line, label=f"by {column}")
 plt.gca().set(xlabel="coverage", ylabel="risk")
 plt.legend()
 plt.show()
 # Sorting by IoU keeps the best masks that there are, at every coverage.
 
-# %% [markdown]
-# **Exercise 3.** Find the worst mask among those whose agreement is above the median. What kind of mistake
-# would give the same wrong mask for every nearby click?
+# %% tags=["check"]
+expected = [1 - table.iou.nlargest(kept).mean() for kept in range(1, len(table) + 1)]
+check(risks, lambda risks: np.allclose(risks("iou"), expected), "Sort, highest first, and average so far.")
 
-# %% tags=["solution"]
+# %% [markdown]
+# **Exercise 3.** Find the worst mask among those whose agreement is at least the median, and keep its `id` as
+# `steadily_wrong`. What kind of mistake would give the same wrong mask for every nearby click?
+
+# %% tags=["solution"] answers=["steadily_wrong"]
 steady = table[table.agreement >= table.agreement.median()]
+steadily_wrong = steady.id[steady.iou.idxmin()]
 print(steady.nsmallest(1, "iou")[["id", "label", "iou", "precision", "recall", "score", "agreement"]])
 # Taking a part for the whole (low recall), or the whole for a part (low precision). The click is ambiguous,
 # and the model is steady in its reading. Two photographs cannot show which signal is better in general.
+
+# %% tags=["check"]
+worst_first = table.sort_values("iou").query("agreement >= agreement.median()")
+check(steadily_wrong, lambda name: name == worst_first.id.iloc[0], "Filter first, then take the lowest IoU.")

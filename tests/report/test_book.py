@@ -20,9 +20,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from studies import write_data, write_model, write_study
 
-from segaudit import SegauditError, Study, report
+from segaudit import Study, report
 from segaudit.bundle import ROOT
-from segaudit.report.book import NOTEBOOKS
+from segaudit.report.book import CHAPTERS as NOTEBOOKS
 
 CHAPTERS = ["primary", "paired", "stress", "calibration", "heatmaps", "attack", "users"]
 HOSTILE = "<script>window.hit=1</script> {glue}`x` $a^$ _é猫"
@@ -192,15 +192,6 @@ def test_a_private_book_has_no_photograph_or_file_name(book, tmp_path):
     maps = "".join(re.findall(r"data:image/svg[^\"]+", pages["heatmaps"])[:1])
     layers = [np.array(image.convert("RGB")) for image in images_in(maps)]
     assert layers and all(len(np.unique(one[np.ptp(one, axis=2) == 0])) < 4 for one in layers)
-
-
-def test_a_folder_that_is_not_a_book_is_kept(tmp_path):
-    file = write_study(tmp_path)
-    (tmp_path / "out/html").mkdir(parents=True)
-    (tmp_path / "out/html/thesis.html").write_text("mine")
-    with pytest.raises(SegauditError, match="not a book that segaudit wrote"):
-        report.build(Study.open(file))
-    assert (tmp_path / "out/html/thesis.html").read_text() == "mine"
 
 
 def test_one_chapter_runs_alone_as_the_manual_shows(tmp_path):

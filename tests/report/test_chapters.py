@@ -14,7 +14,7 @@ from studies import TESTS, write_model, write_study
 
 from segaudit import Study, report
 from segaudit.report import attack, calibration, paired, primary, published, show, stress, users, words
-from segaudit.report.book import NOTEBOOKS
+from segaudit.report.book import CHAPTERS
 from segaudit.report.results import Results
 from segaudit.statistics import Comparison, Estimate
 from segaudit.study import inputs
@@ -22,7 +22,7 @@ from segaudit.study import inputs
 
 def read(study, *names):
     """The text of all that some notebooks show."""
-    return "\n".join(run_chapter(name, study).text for name in names or NOTEBOOKS)
+    return "\n".join(run_chapter(name, study).text for name in names or CHAPTERS)
 
 
 def write_function(folder, name, body, prompts=("point", "box")):

@@ -10,6 +10,7 @@ from segaudit.cli.options import FAILED, Device, Limit, Seed, app, command, data
 from segaudit.errors import SegauditError, require_known
 
 if TYPE_CHECKING:
+    from segaudit.report.contents import Contents
     from segaudit.study import Study
 
 _PICTURES = (".png", ".jpg", ".pdf", ".svg")
@@ -31,6 +32,13 @@ def _start(
     ] = False,
 ) -> None:
     logging.basicConfig(format="%(message)s")
+
+
+def _published_report() -> "Contents":
+    from segaudit.bundle import ROOT
+    from segaudit.report.contents import Contents
+
+    return Contents.read(ROOT / "notebooks" / "report" / "contents.yml")
 
 
 def _list_losses(study: "Study") -> None:
@@ -116,7 +124,7 @@ def book(
     from segaudit.study import Study
 
     if folder is None:
-        return echo(report.build_report(out or Path("out/report"), lessons=not no_lessons))
+        return echo(_published_report().build(out or Path("out/report"), lessons=not no_lessons))
     study = Study.open(out=folder)
     report.check_destination(out or folder)
     echo(report.build(study.copy_to(out) if out else study))
@@ -265,11 +273,10 @@ def verify(
     """Recompute a random part of stored results, and report the differences."""
     import secrets
 
-    from segaudit.bundle import REPORT, REPORT_STUDIES
     from segaudit.study.verify import verify
 
     seed = secrets.randbelow(10**6) if seed is None else seed
-    folders = [folder] if folder else [REPORT / name for name in REPORT_STUDIES]
+    folders = [folder] if folder else _published_report().studies
     found = verify(
         folders, rows, seed=seed, tables=table or (), models=model or (), datasets=data or (), device=device
     )

@@ -1,99 +1,148 @@
-"""Execute the notebooks on a finished study, and render them with Jupyter Book."""
+"""Execute the notebooks on a finished study, and put the book in its folder."""
 
-import shutil
-import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
 from filelock import FileLock
 from tqdm import tqdm
 
-from segaudit.bundle import LESSONS, REPORT, ROOT
+from segaudit.bundle import ROOT
 from segaudit.errors import SegauditError
+from segaudit.ledger import book_ledgers, withdraw_book
+from segaudit.report.parameters import address_of
 from segaudit.study import Study
+from segaudit.study.manifest import NAME as MANIFEST
 from segaudit.writing import writing
 
-NOTEBOOKS = ("primary", "index", "attack", "users", "calibration", "heatmaps", "stress", "paired", "method")
-"""The slowest first, so that the kernels finish together."""
-REPORT_NOTEBOOKS = ("report/claims", "report/models", "report/index")
-"""The published report has these too, and this front page in place of the other."""
-_ABOVE = {"out": ".."}
-_KERNELS = 2
-_MARK = ".segaudit"
-_RENDER = "from jupyter_book.cli.main import main; main()"
+CHAPTERS: dict[str, tuple[str, ...]] = {
+    "primary": ("primary",),
+    "attack": ("attack",),
+    "users": ("users",),
+    "calibration": ("primary",),
+    "index": (),
+    "heatmaps": ("heatmap",),
+    "stress": ("stress",),
+    "paired": ("primary",),
+    "method": (),
+}
+"""Each notebook, with the tables of which a study must have one. The slowest are started first."""
+_MOST_KERNELS = 4
+
+
+@dataclass(frozen=True)
+class Page:
+    notebook: str
+    """A jupytext script's path in `notebooks/`, without its suffix."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return Path(self.notebook).name
+
+    @property
+    def is_lesson(self) -> bool:
+        return self.notebook.startswith("lessons/")
+
+
+def chapters_of(study: Study) -> list[str]:
+    """The notebooks of a study's book."""
+    tables = set(study.settings.tables)
+    return [name for name, needed in CHAPTERS.items() if not needed or tables.intersection(needed)]
 
 
 def check_destination(out: Path) -> None:
-    """A build replaces `out/html` whole, so refuse one that holds anything but an earlier book."""
-    html = Path(out) / "html"
-    if html.exists() and not (html / _MARK).exists() and (not html.is_dir() or any(html.iterdir())):
-        raise SegauditError(f"{html} is not a book that segaudit wrote. Move it, or choose another --out.")
+    """Refuse a folder in which a book would displace someone's own site or notebooks."""
+    html, executed = book_ledgers(out)
+    for folder in (html.folder, executed.folder):
+        if folder.exists() and not folder.is_dir():
+            raise SegauditError(f"{folder} is in the book's way. Move it, or choose another --out.")
+    if not html.is_ours and (
+        any(html.folder.glob("*.htm*")) or html.foreign(["_static", "manual", "downloads"])
+    ):
+        raise SegauditError(
+            f"{html.folder} is not a book that segaudit wrote. Move it, or choose another --out."
+        )
+    names = [f"{path.stem}.ipynb" for path in (ROOT / "notebooks").rglob("*.py")]
+    if taken := executed.foreign(sorted(names)):
+        path = executed.folder / taken[0]
+        raise SegauditError(
+            f"{path} is not a notebook that segaudit wrote. Move it, or choose another --out."
+        )
 
 
-def _render(source: Path) -> Path:
-    command = [sys.executable, "-P", "-c", _RENDER, "build", str(source), "-W", "--keep-going", "-q"]
-    pages = [page.relative_to(source) for page in (*source.glob("*.ipynb"), *source.rglob("*.md"))]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    html = source / "_build" / "html"
-    missing = [str(page) for page in pages if not (html / page).with_suffix(".html").exists()]
-    if done.returncode or missing:
-        raise RuntimeError(f"Jupyter Book failed. Missing pages: {missing}\n{done.stdout}\n{done.stderr}")
-    return html
+def _make(pages: Sequence[Page], out: Path) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The files of `html` and of `executed`, by their paths there."""
+    # These are slow to import, and a kernel has no use for them.
+    import jupytext
+    import nbformat
 
+    from segaudit.report import lessons
+    from segaudit.report.execute import execute, set_defaults
+    from segaudit.report.site import render_site
 
-def _write_contents(source: Path) -> None:
-    """`_toc.yml` lists the published report's pages, of which another book has only some."""
-    contents = yaml.safe_load((ROOT / "_toc.yml").read_bytes())
-    for part in contents["parts"]:
-        part["chapters"] = [page for page in part["chapters"] if any(source.glob(f"{page['file']}.*"))]
-    contents["parts"] = [part for part in contents["parts"] if part["chapters"]]
-    (source / "_toc.yml").write_text(yaml.safe_dump(contents), encoding="utf-8")
+    executed, downloads = {}, {}
 
+    def run(page: Page) -> None:
+        source = ROOT / "notebooks" / f"{page.notebook}.py"
+        notebook = lessons.read_lesson(source) if page.is_lesson else jupytext.read(source)
+        notebook.metadata.pop("jupytext", None)
+        set_defaults(notebook, page.parameters)
+        offered = lessons.for_students(notebook) if page.is_lesson else notebook
+        downloads[f"downloads/{page.name}.ipynb"] = nbformat.writes(offered).encode()
+        executed[page.name] = execute(notebook, out)
 
-def _build(out: Path, chapters: Mapping[str, dict[str, str] | None], lessons: Sequence[str] = ()) -> Path:
-    """`chapters` are notebooks' names with their parameters."""
-    from segaudit.report.execute import execute  # slow to import, and the kernels have no use for it
-
-    executed, source, names = out / "executed", out / ".book", [*chapters, *lessons]
-    with writing(out):
-        executed.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".book.lock"), tqdm(total=len(names) + 1, desc="book", unit="step") as progress:
-        with ThreadPoolExecutor(_KERNELS) as pool:
-            for _ in pool.map(lambda name: execute(name, executed, chapters[name]), chapters):
+    with tqdm(total=len(pages) + 1, desc="book", unit="step") as progress:
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_KERNELS))
+        try:
+            for _ in pool.map(run, [page for page in pages if not page.is_lesson]):
                 progress.update()
-        for name in lessons:  # one at a time, since a model takes every core
-            execute(name, executed)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        for page in filter(lambda page: page.is_lesson, pages):  # one at a time: a model takes every core
+            run(page)
             progress.update()
-        shutil.rmtree(source, ignore_errors=True)
-        shutil.copytree(ROOT / "book", source, copy_function=shutil.copyfile)
-        for file in (ROOT / "_config.yml", *(executed / f"{Path(name).name}.ipynb" for name in names)):
-            shutil.copyfile(file, source / file.name)
-        _write_contents(source)
-        html = _render(source)
-        (html / _MARK).touch()
-        if (out / "html").exists():
-            (out / "html").rename(source / "earlier")
-        html.rename(out / "html")
-        shutil.rmtree(source)
+        html = render_site(executed) | downloads
         progress.update()
+    return html, {f"{name}.ipynb": nbformat.writes(notebook).encode() for name, notebook in executed.items()}
+
+
+def build_pages(pages: Sequence[Page], out: Path, check: Callable[[], None] = lambda: None) -> Path:
+    """Write `executed/*.ipynb` and `html/` in `out`, and return the front page.
+
+    An earlier book stays until the new one is ready. `check` is called just then, and may raise.
+    """
+    out = Path(out).resolve()
+    check_destination(out)
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(out / ".book.lock").acquire()
+    with lock:
+        made = _make(pages, out)
+        check()
+        withdraw_book(out)
+        for ledger, files in zip(book_ledgers(out), made, strict=True):
+            for name in sorted(files, key=lambda name: name == "index.html"):  # the front page comes last
+                ledger.write(name, files[name])
     return out / "html" / "index.html"
 
 
 def build(study: Study) -> Path:
-    """Write `executed/*.ipynb` and `html/` in the study's folder, and return the front page."""
+    """Write a study's book in its folder, and return the front page."""
     out = Path(study.out).resolve()
     check_destination(out)
-    study.run()  # the notebooks reopen the folder, where an earlier study may lie
-    return _build(out, dict.fromkeys(NOTEBOOKS, _ABOVE))
+    if study.private:
+        withdraw_book(out)
+    study = study.run()  # the notebooks reopen the folder, where an earlier study may lie
+    manifest = (out / MANIFEST).read_bytes()
 
+    def is_still_the_folders_study() -> None:
+        if (out / MANIFEST).read_bytes() != manifest:
+            raise SegauditError(f"Another run changed the study in {out} meanwhile. Build its book again.")
 
-def build_report(out: Path, *, lessons: bool = True) -> Path:
-    """The published report, from its stored results. Only the `lessons` run a model."""
-    check_destination(out)
-    stored = {"out": str(REPORT / "main")}
-    chapters = {name: stored for name in NOTEBOOKS if name != "index"} | dict.fromkeys(REPORT_NOTEBOOKS)
-    live = [f"lessons/{path.stem}" for path in LESSONS] if lessons else []
-    return _build(Path(out).resolve(), chapters, live)
+    parameters = {"out": address_of(out)}
+    return build_pages(
+        [Page(name, parameters) for name in chapters_of(study)], out, is_still_the_folders_study
+    )

@@ -1,15 +1,17 @@
 """Run one notebook with papermill, in a kernel of this very interpreter."""
 
+import json
 import logging
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jupytext
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from nbformat import NotebookNode
 
-from segaudit.bundle import ROOT
 from segaudit.errors import SegauditError
 
 # It warns that Black is missing, which it does not need.
@@ -24,19 +26,34 @@ class _OwnKernel(AsyncKernelManager):
         self.ip, self.transport_encryption = "127.0.0.1", "auto"
 
 
-def execute(name: str, folder: Path, parameters: dict[str, str] | None = None) -> None:
-    """Run `notebooks/name.py`, and write it to `folder`. A chapter's code is folded, a lesson's solutions."""
-    source = ROOT / "notebooks" / f"{name}.py"
+def set_defaults(notebook: NotebookNode, defaults: Mapping[str, str]) -> None:
+    """Write values into the parameters cell, in place of `None`.
+
+    They are not injected, since papermill drops an injected cell as soon as it is given any parameter.
+    """
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", ()):
+            cell.source = re.sub(
+                r"^(\w+) = None\b",
+                lambda line: (
+                    f"{line[1]} = {json.dumps(defaults[line[1]])}" if line[1] in defaults else line[0]
+                ),
+                cell.source,
+                flags=re.MULTILINE,
+            )
+
+
+def execute(notebook: NotebookNode, folder: Path) -> NotebookNode:
+    """A copy of `notebook` with its outputs. `folder` is the kernel's working folder."""
     try:
-        notebook = papermill.execute_notebook(
-            jupytext.read(source),
+        executed = papermill.execute_notebook(
+            notebook,
             None,
-            parameters,
             kernel_name="python3",
             progress_bar=False,
             start_timeout=300,
             # On a busy machine, a kernel logs the interrupt that shuts it down as an error.
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"],
             kernel_manager_class=_OwnKernel,
             resources={"metadata": {"path": str(folder)}},
         )
@@ -44,14 +61,9 @@ def execute(name: str, folder: Path, parameters: dict[str, str] | None = None) -
         if error.ename == SegauditError.__name__:
             raise SegauditError(error.evalue) from None
         raise
-    del notebook.metadata["papermill"]
-    for cell in notebook.cells:
-        if "solution" in cell.metadata.tags:
-            cell.metadata.tags.append("hide-cell")
-            cell.metadata.setdefault("mystnb", {}).update(
-                code_prompt_show="Solution", code_prompt_hide="Hide"
-            )
-        elif cell.cell_type == "code" and source.parent.name != "lessons":
-            shows = any(output.output_type != "stream" for output in cell.outputs)
-            cell.metadata.tags.append("hide-input" if shows else "remove-cell")
-    jupytext.write(notebook, folder / f"{source.stem}.ipynb")
+    del executed.metadata["papermill"]
+    for cell in executed.cells:
+        cell.metadata.pop("papermill", None)
+        if cell.cell_type == "code":  # progress bars and libraries' warnings, which name this machine's paths
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    return executed

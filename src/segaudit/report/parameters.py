@@ -37,7 +37,7 @@ def _id_of(folder: Path) -> str | None:
 
 def _note_of(study_id: str) -> Path:
     """The file in which this user's account remembers where a study was last seen."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "segaudit", "studies", study_id).expanduser()
+    return Path(os.environ.get("SEGAUDIT_STUDIES") or "~/.cache/segaudit/studies", study_id).expanduser()
 
 
 def _remember(folder: Path, study_id: str) -> None:
@@ -48,8 +48,6 @@ def _remember(folder: Path, study_id: str) -> None:
 def address_of(folder: Path) -> str:
     """What a notebook's `out` says, to mean the study in `folder` from anywhere."""
     folder = folder.resolve()
-    if folder.is_relative_to(ROOT / "data"):
-        return f"bundled:{folder.relative_to(ROOT).as_posix()}"
     if not (study_id := _id_of(folder)):
         study_id = secrets.token_hex(8)
         write_whole(folder / _ID_FILE, study_id.encode())

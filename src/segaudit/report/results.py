@@ -1,6 +1,5 @@
 """A study as the chapters read it, and the parameters by which a notebook opens one."""
 
-import ast
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any
@@ -10,11 +9,9 @@ import pandas as pd
 
 from segaudit.bundle import REPORT
 from segaudit.datasets.sample import Sample
-from segaudit.errors import SegauditError, require_known
 from segaudit.metrics import decode_mask
+from segaudit.report import parameters
 from segaudit.study import Study
-
-PARAMETERS = ("study_file", "model", "data", "limit", "out", "device")
 
 
 class Results:
@@ -69,15 +66,4 @@ def split(rows: pd.DataFrame, column: str) -> Iterator[tuple[Any, pd.DataFrame]]
 
 
 def open_study(namespace: Mapping[str, Any]) -> Results:
-    """Open the study that a notebook's parameters name. `namespace` is its `globals()`.
-
-    papermill only warns of a misspelt parameter, and runs the defaults. So its cell is read here.
-    """
-    injected = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
-    for node in ast.walk(ast.parse("\n".join(injected))):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            require_known("parameter", node.id, PARAMETERS)
-    if missing := [name for name in PARAMETERS if name not in namespace]:
-        raise SegauditError(f"Run the parameters cell first: {missing[0]!r} is not set.")
-    study_file, model, data, limit, out, device = (namespace[name] for name in PARAMETERS)
-    return Results(Study.open(study_file, models=model, data=data, limit=limit, out=out, device=device))
+    return Results(parameters.open_study(namespace))

@@ -1,0 +1,20 @@
+# The published report: what `segaudit book` builds, and `segaudit verify` measures again, when given no folder.
+
+studies: [data/report/main, data/report/models, data/report/sample]
+
+# Each notebook with its parameters, the slowest first. _toc.yml gives their order in the book.
+# `example` is pictured in place of a dataset that is absent.
+pages:
+  primary: &main
+    out: bundled:data/report/main
+    example: bundled:data/report/sample
+  report/claims:
+  attack: *main
+  report/index:
+  users: *main
+  calibration: *main
+  report/models:
+  heatmaps: *main
+  stress: *main
+  paired: *main
+  method: *main

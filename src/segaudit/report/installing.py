@@ -1,0 +1,28 @@
+"""Where a reader gets segaudit. The repository's address is one setting: `repository: url` in _config.yml."""
+
+import json
+from importlib.metadata import distribution
+
+import yaml
+
+from segaudit.bundle import ROOT
+
+PLACEHOLDER = "REPOSITORY_ADDRESS"
+"""It stands for the address in the install page."""
+
+
+def repository() -> str:
+    """The address, or an empty string while none is set."""
+    return yaml.safe_load((ROOT / "_config.yml").read_bytes())["repository"]["url"] or ""
+
+
+def with_address(text: str) -> str:
+    return text.replace(PLACEHOLDER, repository() or PLACEHOLDER)
+
+
+def origin() -> str:
+    """What pip installed this copy from, as pip takes it: a folder, a wheel or a repository."""
+    recorded = json.loads(distribution("segaudit").read_text("direct_url.json") or "{}")
+    if "vcs_info" in recorded:
+        return f"{recorded['vcs_info']['vcs']}+{recorded['url']}"
+    return recorded.get("url", "")

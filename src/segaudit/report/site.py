@@ -1,0 +1,104 @@
+"""From executed notebooks to the files of a web site, with Jupyter Book."""
+
+import copy
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import nbformat
+import yaml
+from nbformat import NotebookNode
+
+from segaudit.bundle import ROOT
+from segaudit.report import installing
+from segaudit.report.render import unpack
+
+_JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
+_REFERENCE = re.compile(r"\{doc\}`(?:(?P<words>[^`<]+?)\s*<)?(?P<page>[\w-]+)>?`")
+_EAGER_IMAGE = re.compile(rb'<img (?![^>]*\bloading=)(?=[^>]*src="_images/)')
+
+
+def _without_dead_references(text: str, pages: Collection[str]) -> str:
+    """A reference to a chapter that this book lacks becomes plain words."""
+
+    def replacement(found: re.Match[str]) -> str:
+        if found["page"] in pages:
+            return found[0]
+        return found["words"] or f"the {found['page']} chapter (not in this book)"
+
+    return _REFERENCE.sub(replacement, text)
+
+
+def _as_page(
+    name: str, executed: NotebookNode, pages: Collection[str]
+) -> tuple[NotebookNode, dict[str, bytes]]:
+    """The notebook as Jupyter Book should see it, and the pictures and downloads taken out of it."""
+    notebook, files = copy.deepcopy(executed), {}
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = _without_dead_references(cell.source, pages)
+        if "solution" in cell.metadata.tags:
+            cell.metadata.tags.append("hide-cell")
+            prompts = {"code_prompt_show": "Solution", "code_prompt_hide": "Hide"}
+            cell.metadata.setdefault("mystnb", {}).update(prompts)
+        for output in cell.get("outputs", ()):
+            if "text/html" in output.get("data", ()):
+                html, unpacked = unpack(output.data["text/html"], name)
+                output.data = {"text/html": html}
+                files |= unpacked
+    link = f'<p class="notebook"><a download href="downloads/{name}.ipynb">Download this notebook</a></p>'
+    first = notebook.cells[0]
+    if name == "index":  # its first screen is for the findings
+        notebook.cells.append(nbformat.v4.new_markdown_cell(link))
+    else:
+        title, _, rest = first.source.partition("\n")
+        first.source = f"{title}\n\n{link}\n\n{rest}"
+    return notebook, files
+
+
+def _write_contents(source: Path) -> None:
+    """`_toc.yml` lists every page that there is, of which a book has only some."""
+    contents = yaml.safe_load((ROOT / "_toc.yml").read_bytes())
+    for part in contents["parts"]:
+        part["chapters"] = [page for page in part["chapters"] if any(source.glob(f"{page['file']}.*"))]
+    contents["parts"] = [part for part in contents["parts"] if part["chapters"]]
+    (source / "_toc.yml").write_text(yaml.safe_dump(contents), encoding="utf-8")
+
+
+def _run_jupyter_book(source: Path) -> dict[str, bytes]:
+    command = [sys.executable, "-P", "-c", _JUPYTER_BOOK, "build", str(source), "-W", "--keep-going", "-q"]
+    pages = [page.relative_to(source) for page in (*source.glob("*.ipynb"), *source.rglob("*.md"))]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    html = source / "_build" / "html"
+    missing = [str(page) for page in pages if not (html / page).with_suffix(".html").exists()]
+    if done.returncode or missing:
+        raise RuntimeError(f"Jupyter Book failed. Missing pages: {missing}\n{done.stdout}\n{done.stderr}")
+    files = {
+        path.relative_to(html).as_posix(): path.read_bytes() for path in html.rglob("*") if path.is_file()
+    }
+    for name in filter(lambda name: name.endswith(".html"), files):
+        files[name] = _EAGER_IMAGE.sub(b'<img loading="lazy" ', files[name])
+    return files
+
+
+def render_site(notebooks: Mapping[str, NotebookNode]) -> dict[str, bytes]:
+    """Every file of the book, by its path. `notebooks` are executed, and named as their pages are."""
+    files: dict[str, bytes] = {}
+    with tempfile.TemporaryDirectory(prefix="segaudit-") as folder:
+        source = Path(folder)
+        shutil.copytree(ROOT / "book", source / "book", copy_function=shutil.copyfile)
+        source /= "book"
+        shutil.copyfile(ROOT / "_config.yml", source / "_config.yml")
+        install = source / "install.md"
+        install.write_text(installing.with_address(install.read_text(encoding="utf-8")), encoding="utf-8")
+        pages = {*notebooks, *(page.stem for page in source.glob("*.md"))}
+        for name, executed in notebooks.items():
+            notebook, unpacked = _as_page(name, executed, pages)
+            nbformat.write(notebook, source / f"{name}.ipynb")
+            files |= unpacked
+        _write_contents(source)
+        return files | _run_jupyter_book(source)
