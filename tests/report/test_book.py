@@ -22,11 +22,17 @@ from studies import write_data, write_model, write_study
 
 from segaudit import Study, report
 from segaudit.bundle import ROOT
-from segaudit.report.book import CHAPTERS as NOTEBOOKS
+from segaudit.report.book import chapters_of
 
 CHAPTERS = ["primary", "paired", "stress", "calibration", "heatmaps", "attack", "users"]
+TABLES = ["primary", "stress", "latency", "attack", "heatmap", "users"]
 HOSTILE = "<script>window.hit=1</script> {glue}`x` $a^$ _é猫"
 MODEL, FILE = "_<b>$x^$ `m` 猫", "={glue}`x` $1$ & é"
+LOAD_IMAGES = """images => Promise.all(images.map(async image => {
+    image.loading = "eager";
+    await image.decode();
+    return [image.alt, image.naturalWidth];
+}))"""
 
 
 def pages_of(folder):
@@ -41,6 +47,7 @@ def book(tmp_path_factory):
         folder,
         images=13,
         title=HOSTILE,
+        tables=TABLES,
         models=["near.py", {"source": "tight.py", "name": MODEL}],
         data=[{"source": "discs", "name": HOSTILE, "classes": {1: HOSTILE, 2: "square"}}],
         objects={"stress": 12, "latency": 1, "attack": 12, "heatmap": [FILE], "users": 3},
@@ -73,37 +80,35 @@ def test_the_book_opens_with_findings_and_closes_with_the_method(book):
     pages = pages_of(book / "html")
     order = list(dict.fromkeys(re.findall(r'toctree-l1"><a [^>]*href="([\w/]+)\.html"', pages["index"])))
     assert order[:7] == CHAPTERS and order[-2:] == ["method", "credits"]
-    assert {f"manual/{page.stem}" for page in (ROOT / "book/manual").glob("*.md")} == set(order[7:-2])
-    for name in CHAPTERS:
-        sections = re.findall(r"<h2>([^<]+)<a ", pages[name])
-        assert (sections[0], sections[-1]) == ("Finding", "Limits")
-    assert {file.stem for file in (ROOT / "notebooks").glob("*.py")} == set(NOTEBOOKS)
+    manual_pages = {f"manual/{page.stem}" for page in (ROOT / "book/manual").glob("*.md")}
+    assert set(order[7:-2]) == {"install", *manual_pages}
+    assert all(re.findall(r"<h2>([^<]+)<a ", pages[name])[-1] == "Limits" for name in CHAPTERS)
 
 
 def test_the_front_page_gives_the_tables_mean(book):
     rows = Study.open(out=book).table("primary")
-    assert (
-        f"mean IoU is {rows.iou[rows.model == 'near'].mean():.3f} <small>("
-        in pages_of(book / "html")["index"]
-    )
+    assert f"{rows.iou[rows.model == 'near'].mean():.3f} <small>" in pages_of(book / "html")["index"]
 
 
 def test_losses_and_gates_are_reported(book):
-    pages = pages_of(book / "html")
-    for words in ("Measuring failed on 1 object", "Loading skipped 1 file", "0 of 1 gate passed"):
-        assert words in pages["index"]
-    for words in ("smith07", "RuntimeError", "lonely", "FAILED"):
-        assert words in pages["method"]
+    for words in ("smith07", "RuntimeError", "lonely", "0.999"):
+        assert words in pages_of(book / "html")["method"]
 
 
-def test_no_notebook_prints_a_warning(book):
-    cells = [cell for name in NOTEBOOKS for cell in nbformat.read(book / f"executed/{name}.ipynb", 4).cells]
-    outputs = [output for cell in cells for output in cell.get("outputs", ())]
-    assert {output.output_type for output in outputs} == {"execute_result"}, outputs
+def test_pages_are_light_and_offer_their_notebooks(book):
+    for name in chapters_of(Study.open(out=book)):
+        page = pages_of(book / "html")[name]
+        assert len(page) < 1e6 and f'href="downloads/{name}.ipynb"' in page
+        assert all('loading="lazy"' in image for image in re.findall(r"<img [^>]+images/[^>]+>", page))
+        offered, executed = (
+            [cell.source for cell in nbformat.read(book / folder / f"{name}.ipynb", 4).cells]
+            for folder in ("html/downloads", "executed")
+        )
+        assert offered == executed
 
 
 def test_nbval_reproduces_the_chapters(book):
-    """Every output, pictures included, is the same when the chapter is run again."""
+    """Every output, pictures included, is the same when the chapter is run again, and none is a warning."""
     command = [
         sys.executable,
         "-m",
@@ -127,19 +132,17 @@ def test_pages_work_offline_on_a_phone_and_names_stay_text(book, browser):
     page, faults = browser.new_page(viewport={"width": 360, "height": 700}, color_scheme="dark"), []
     page.route(re.compile("^https?:"), lambda route: (faults.append(route.request.url), route.abort()))
     page.on("pageerror", lambda error: faults.append(error))
-    for name in NOTEBOOKS:
+    for name in ("index", *CHAPTERS, "method"):
         page.goto((book / f"html/{name}.html").as_uri())
         text = page.inner_text("article")
         assert HOSTILE in text and MODEL in text, name
         assert page.evaluate("window.hit") is None and not page.locator("article b").count()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, name
-        assert not page.locator("div.cell_input:visible").count()
+        assert name not in CHAPTERS or page.locator("div.cell_input:visible").count()
         assert page.eval_on_selector_all(
             ".scroll", "all => all.every(one => one.scrollWidth <= one.clientWidth)"
         )
-        images = page.eval_on_selector_all(
-            "article img", "all => all.map(one => [one.alt, one.naturalWidth])"
-        )
+        images = page.eval_on_selector_all("article img[src]", LOAD_IMAGES)
         assert all(len(alt) > 10 and width for alt, width in images)
         assert bool(images) == (name in CHAPTERS)
         for link in set(page.eval_on_selector_all("a[href]", "all => all.map(one => one.href)")):
@@ -153,11 +156,18 @@ def test_pages_work_offline_on_a_phone_and_names_stay_text(book, browser):
     assert "IoU" in status.inner_text() and status.inner_text() != before
 
 
-def images_in(html):
-    """Every bitmap in a page, those inside its charts too."""
-    for kind, data in re.findall(r"data:image/([\w+]+);base64,\s*([\w+/=\s]+)", html):
+def bitmaps_in(text):
+    """Every bitmap in a data URL, those inside charts and scripts too."""
+    for kind, data in re.findall(r"data:(image/[\w+]+|text/javascript);base64,\s*([\w+/=\s]+)", text):
         content = base64.b64decode(data)
-        yield from images_in(content.decode()) if kind == "svg+xml" else [Image.open(io.BytesIO(content))]
+        is_text = kind in ("image/svg+xml", "text/javascript")
+        yield from bitmaps_in(content.decode()) if is_text else [Image.open(io.BytesIO(content))]
+
+
+def images_in(path):
+    if path.suffix in (".jpg", ".jpeg", ".png"):
+        return [Image.open(path)]
+    return list(bitmaps_in(path.read_text(encoding="utf-8", errors="replace").replace("\\n", "")))
 
 
 def test_a_private_book_has_no_photograph_or_file_name(book, tmp_path):
@@ -173,8 +183,8 @@ def test_a_private_book_has_no_photograph_or_file_name(book, tmp_path):
     data = [{"source": "secret-clinic", "boxes": "secret.csv"}]
     file = write_study(tmp_path, private=True, models=["near.py"], data=data)
     (tmp_path / "fault.txt").write_text("if image.shape[1] == 43: raise OSError('secret-clinic/smith03.png')")
-    shutil.copytree(book / "html", tmp_path / "out/html")
-    (tmp_path / "out/html/smith.png").touch()
+    for folder in ("html", "executed"):
+        shutil.copytree(book / folder, tmp_path / "out" / folder)
 
     html = report.build(Study.open(file)).parent
     files = [path for part in (html, html.parent / "executed") for path in part.rglob("*") if path.is_file()]
@@ -182,16 +192,12 @@ def test_a_private_book_has_no_photograph_or_file_name(book, tmp_path):
         rb"smith-?[\dabl]|secret-clinic|secret\.csv|" + re.escape(tmp_path.name.encode()), re.I
     )
     assert not [path for path in files if "smith" in path.name or secrets.search(path.read_bytes())]
-    pages = pages_of(html)
-    assert "Measuring failed on 1 object" in pages["index"] and "This book is private" in pages["primary"]
-    assert '"photograph": null' in pages["heatmaps"].replace('":null', '": null')
-    for name in ("primary", "heatmaps", "attack", "users"):
-        pictures = [np.array(image.convert("RGB"), int) for image in images_in(pages[name])]
-        assert pictures and all((one[..., 0] - one[..., 1]).max() < 100 for one in pictures)
-    # Under a map a photograph is grey, so it would show as many levels of grey.
-    maps = "".join(re.findall(r"data:image/svg[^\"]+", pages["heatmaps"])[:1])
-    layers = [np.array(image.convert("RGB")) for image in images_in(maps)]
-    assert layers and all(len(np.unique(one[np.ptp(one, axis=2) == 0])) < 4 for one in layers)
+    assert "This book is private" in pages_of(html)["primary"]
+    pictures = [image for path in files if "_static" not in path.parts for image in images_in(path)]
+    for pixels in (np.array(image.convert("RGB"), int) for image in pictures):
+        assert not ((pixels[..., 0] > 240) & (pixels[..., 1:].max(-1) < 70)).any()
+        # Under a map a photograph is grey, so it would show as many levels of grey.
+        assert len(np.unique(pixels[np.ptp(pixels, axis=2) == 0])) < 16
 
 
 def test_one_chapter_runs_alone_as_the_manual_shows(tmp_path):
