@@ -18,6 +18,7 @@ from PIL import Image
 
 from segaudit.store import Store
 from segaudit.study import Study, jobs
+from segaudit.tables import TABLES
 
 STAND_IN = Path(__file__).parents[1] / "tests" / "support" / "stand_in.py"
 IMAGES, MODELS = 500, 10
@@ -86,7 +87,9 @@ def overhead(out: Path, data: str, limit: int) -> None:
 
         return call
 
-    jobs.run_task, jobs.loaded = timed(jobs.run_task), timed(jobs.loaded)
+    jobs.loaded = timed(jobs.loaded)
+    for table in TABLES.values():
+        table.run = timed(table.run)
     import segaudit.measurements.latency  # noqa: F401 (torch)
 
     start = time.perf_counter()
