@@ -10,6 +10,7 @@ from torch import Tensor
 
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import MASK_CHOICES, PRECISIONS
+from segaudit.models.encodings import Encodings
 from segaudit.models.frame import Frame, Size
 from segaudit.models.prompts import Numbers, Prompts, as_tensor
 from segaudit.models.streams import in_streams
@@ -77,6 +78,10 @@ class Model(ABC):
     """The code that runs, for the report to print beside its timings."""
     fingerprint = ""
     """A digest of the weights and settings, where the catalogue loaded them."""
+    encoder_identity = ""
+    """Equal for models that make the same encoding of every image. Empty where that is not known."""
+    encodings: Encodings | None = None
+    """Where to keep encodings, and look for them. Only a model with an `encoder_identity` does."""
 
     def __init__(
         self, *, name: str = "model", device: str | torch.device | None = None, precision: str = "float32"
@@ -107,20 +112,25 @@ class Model(ABC):
         """Decode checked prompts that no array can express. With `feedback`, give `Round.masks` too."""
         raise SegauditError(f"{self.name} lists the prompts {self.prompts}, so it needs a _decode_prompts.")
 
+    def _recall(self, image: np.ndarray, frame: Frame) -> Any:
+        """What `_encode` gives, from work done earlier if there is any."""
+        return self._encode(image, frame)
+
     def autocast(self) -> torch.autocast:
         """A context in which the encoder computes at this model's precision."""
         reduced = self.precision != "float32"
         return torch.autocast(self.device.type, getattr(torch, self.precision) if reduced else None, reduced)
 
     def embed(self, image: np.ndarray, *, fresh: bool = False) -> Embedding:
-        """Encode an (H, W, 3) uint8 RGB image. The latest embedding is reused, unless `fresh`."""
+        """Encode an (H, W, 3) uint8 RGB image. Unless `fresh`, an earlier encoding of it may be used."""
         if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)):
             raise SegauditError("An image must be a uint8 array of shape (height, width, 3).")
         if fresh or self._last is None or not np.array_equal(self._last[0], image):
             self._last = None
             image, frame = image.copy(), self.frame((image.shape[0], image.shape[1]))
+            encode = self._encode if fresh else self._recall
             with torch.no_grad():
-                self._last = image, Embedding(frame, self._encode(image, frame))
+                self._last = image, Embedding(frame, encode(image, frame))
         return self._last[1]
 
     @overload

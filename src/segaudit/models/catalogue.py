@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import PRECISIONS, hub, sources
-from segaudit.models.entries import CATALOGUE, FAMILIES, ON_SAM2, SAM2_SIDES, family_called
+from segaudit.models.entries import CATALOGUE, FAMILIES, ON_SAM2, SAM2_SIDES, SHARE_ENCODERS, family_called
 
 if TYPE_CHECKING:
     from segaudit.models.base import Model
 
 log = logging.getLogger(__name__)
 _SCRIPT = "script"
+_encoder_digests: dict[str, str] = {}
+"""By fingerprint, since hashing an encoder reads all of it."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,25 @@ class ModelSpec:
         parts = self.digest, self.held, base, self.family, self.preprocessing, self.precision
         return hashlib.sha256(" ".join([*parts, *self.code_versions]).encode()).hexdigest()[:16]
 
+    @property
+    def encoder_weights(self) -> str:
+        """A hash of the image encoder's tensors, in any key layout. Empty if it cannot be shared."""
+        if self.family not in SHARE_ENCODERS:
+            return ""
+        if self.fingerprint not in _encoder_digests:
+            from segaudit.models import sharing
+
+            _encoder_digests[self.fingerprint] = sharing.digest(sharing.encoder_part(self._canonical_state()))
+        return _encoder_digests[self.fingerprint]
+
+    @property
+    def encoder_identity(self) -> str:
+        """Equal for models that make the same encoding of every image. Empty where that is not known."""
+        if not self.encoder_weights:
+            return ""
+        parts = self.encoder_weights, self.preprocessing, self.precision, *self.code_versions
+        return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
+
     def with_preprocessing(self, preprocessing: str) -> Self:
         """The same weights, with that question settled."""
         family = family_called(self.family)
@@ -76,8 +97,11 @@ class ModelSpec:
         require_known(f"{self.name} preprocessing", preprocessing, known or self.preprocessings)
         return replace(self, preprocessings=(preprocessing,))
 
-    def load(self, device: Any = None) -> "Model":
-        """Load the weights, strictly. Without a device: CUDA, else Apple's GPU, else the CPU."""
+    def load(self, device: Any = None, *, share: bool = True) -> "Model":
+        """Load the weights, strictly. Without a device: CUDA, else Apple's GPU, else the CPU.
+
+        With `share`, loaded models that have equal encoders hold one copy of it and of its latest encodings.
+        """
         if len(self.preprocessings) > 1:
             log.warning(
                 f"{self.name}: a checkpoint does not show how its images were prepared. Assuming "
@@ -89,7 +113,7 @@ class ModelSpec:
 
             model = script.run(self.files[0], device)["model"]
         else:
-            model = self._build(device)
+            model = self._build_identified(device, share)
         for spec in self.lineage:
             # Checked after loading, as a training run may overwrite its file at any moment.
             if (spec.is_checkpoint or spec.family == _SCRIPT) and sources.digest(spec.files) != spec.digest:
@@ -97,10 +121,28 @@ class ModelSpec:
         model.name, model.fingerprint = self.name, self.fingerprint
         return model
 
-    def _build(self, device: Any) -> "Model":
+    def _build_identified(self, device: Any, share: bool) -> "Model":
+        from segaudit.models import sharing
         from segaudit.models.base import choose_device
 
-        family, state = family_called(self.family), self._state()
+        if self.family not in SHARE_ENCODERS:
+            return self._build(device, self._state())
+        state = self._canonical_state()
+        shared = sharing.shared_encoder(state, self.encoder_weights, choose_device(device)) if share else None
+        model: Any = self._build(device, state | shared.tensors if shared else state)
+        model.identify_encoder(self.encoder_identity, shared)
+        return model
+
+    def _canonical_state(self) -> dict[str, Any]:
+        canonical = getattr(import_module(family_called(self.family).module), "canonical", dict)
+        state = self._state()
+        with _blaming(self.files[0]):
+            return canonical(state)
+
+    def _build(self, device: Any, state: dict[str, Any]) -> "Model":
+        from segaudit.models.base import choose_device
+
+        family = family_called(self.family)
         settings = {"name": self.name, "device": choose_device(device), "precision": self.precision}
         if family.preprocessings:
             settings["preprocessing"] = self.preprocessing
@@ -329,11 +371,13 @@ def resolve_model(
 ) -> ModelSpec:
     """Find a model, downloading it if need be, and describe it. The arguments are those of `load_model`.
 
-    A user's checkpoint is loaded once and dropped, so that a fault in it shows before any long work.
+    A user's checkpoint is built once, uncopied, so that a fault in it shows before any long work.
     """
     found = _settled(spec, precision, preprocessing, base, name)
     if found.is_checkpoint:
-        found._build("cpu")
+        from segaudit.models.checkpoints import lent
+
+        found._build("cpu", lent(found._state()))
     return found
 
 
@@ -351,7 +395,7 @@ def load_model(
     `precision` is the image encoder's. `preprocessing` says how a checkpoint's training images were prepared,
     such as "sam" or "medsam". `base` is a model that supplies the parts that a checkpoint lacks.
     """
-    return _settled(spec, precision, preprocessing, base, name).load(device)
+    return _settled(spec, precision, preprocessing, base, name).load(device, share=False)
 
 
 def catalogue_table() -> list[dict[str, str]]:

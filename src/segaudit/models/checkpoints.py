@@ -166,6 +166,13 @@ def count(state: State, prefix: str) -> int:
     return 1 + max((int(match[1]) for match in found if match), default=0)
 
 
+def lent(state: State) -> State:
+    """The same tensors, marked so that `load_strictly` uses them as they are, without a copy."""
+    for tensor in state.values():
+        vars(tensor)["is_lent"] = True
+    return state
+
+
 def load_strictly(make: Callable[[], Network], state: State) -> Network:
     """Build `make()` without initialising it, and give it exactly these tensors, frozen and in float32."""
     with torch.device("meta"):
@@ -191,5 +198,8 @@ def load_strictly(make: Callable[[], Network], state: State) -> Network:
     if told := [f"{len(keys)} {fault} (first: {keys[0]})" for fault, keys in faults.items() if keys]:
         raise SegauditError(f"its tensors do not make a {type(network).__name__}: {'; '.join(told)}.")
     # Copies, because the tensors are mapped from a file that a training run may overwrite.
-    network.load_state_dict({key: state[key].to(wanted[key].dtype, copy=True) for key in wanted}, assign=True)
+    tensors = {
+        key: state[key].to(wanted[key].dtype, copy=not hasattr(state[key], "is_lent")) for key in wanted
+    }
+    network.load_state_dict(tensors, assign=True)
     return network.eval().requires_grad_(False)

@@ -87,6 +87,11 @@ FAMILIES = {
 ON_SAM2 = ("sam2", "sam-hq2")
 """The families whose parts fit SAM 2's, and not SAM's."""
 
+# Those that build a `TwoWayModel` whose `_features` reads no tensor but the image encoder's.
+SHARE_ENCODERS = frozenset(
+    {"sam", "sam2", "sam-hq", "sam-hq2", "robust-sam", "mobile-sam", "sam-med2d", "medsam", "scribbleprompt"}
+)
+
 
 def family_called(name: str) -> Family:
     """A name with no row above is a module of `families`, for a model that takes points and boxes."""

@@ -1,5 +1,6 @@
 """What SAM, SAM 2 and their kin share: an image encoder, and the fast two-way decoder behind it."""
 
+import hashlib
 from abc import abstractmethod
 from functools import partial
 from typing import Any
@@ -9,14 +10,12 @@ import torch
 from torch import Tensor
 
 from segaudit.errors import SegauditError
-from segaudit.models import PROMPT_KINDS
+from segaudit.models import PROMPT_KINDS, sharing
 from segaudit.models.base import Decoded, Embedding, Model, Round
 from segaudit.models.decoder import Decoder
 from segaudit.models.frame import Frame
 from segaudit.models.prompts import Prompts
-
-Encoding = tuple[Tensor, ...]
-"""The image encoder's own maps, each (1, C, h, w). No weight outside the encoder has touched them."""
+from segaudit.models.sharing import Encoding as Encoding
 
 
 class TwoWayModel(Model):
@@ -30,6 +29,8 @@ class TwoWayModel(Model):
     decoder: Decoder
     side: int
     """Of the encoder's square input."""
+    _shared: sharing.SharedEncoder | None = None
+    _stamp: object = None
 
     @abstractmethod
     def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
@@ -48,18 +49,57 @@ class TwoWayModel(Model):
         features, positions, skips = self.decoder_inputs(encoding)
         return self.decoder.prepare(features, positions, frame, skips)
 
+    def identify_encoder(self, identity: str, shared: sharing.SharedEncoder | None = None) -> None:
+        """Say what the encoder is, and where it is shared. That holds until its tensors are edited."""
+        self.encoder_identity, self._shared, self._stamp = identity, shared, sharing.stamp(self.network)
+
     @torch.no_grad()
     def encoding(self, image: np.ndarray) -> Encoding:
-        """What the image encoder makes of an (H, W, 3) uint8 image."""
-        return self._run_encoder(self._pixels(image, self.frame((image.shape[0], image.shape[1]))))
+        """What the encoder makes of an (H, W, 3) uint8 image: from memory, from `encodings`, or anew."""
+        frame = self.frame((image.shape[0], image.shape[1]))
+        if not (self._shared or self.encodings) or self._stamp != sharing.stamp(self.network):
+            return self._run_encoder(self._pixels(image, frame))
+        if self._shared is None:
+            return self._through_folder(self._pixels(image, frame))
+        key = self._key(image)
+        encoding = self._shared.recent.get(key) or self._through_folder(self._pixels(image, frame))
+        self._shared.remember(key, encoding)
+        return encoding
+
+    def _through_folder(self, pixels: Tensor) -> Encoding:
+        if self.encodings is None:
+            return self._run_encoder(pixels)
+        # By the encoder's input, so that a library that resizes differently meets no old encoding.
+        key = self._key(pixels.cpu().numpy())
+        if stored := self.encodings.read(key):
+            return tuple(self._laid_out(part.permute(0, 3, 1, 2)) for part in stored)
+        encoding = self._run_encoder(pixels)
+        self.encodings.write(key, [part.permute(0, 2, 3, 1) for part in encoding])
+        return encoding
+
+    def _key(self, array: np.ndarray) -> str:
+        setting = self.encoder_identity, self.precision, self.device.type, torch.__version__, array.shape
+        total = hashlib.sha256(repr(setting).encode())
+        total.update(np.ascontiguousarray(array).data)
+        return total.hexdigest()
 
     def _run_encoder(self, pixels: Tensor) -> Encoding:
         with self.autocast():
             maps = self._features(pixels)
-        return (maps,) if isinstance(maps, Tensor) else maps
+        parts = (maps,) if isinstance(maps, Tensor) else maps
+        return tuple(self._laid_out(part) for part in parts)
+
+    def _laid_out(self, maps: Tensor) -> Tensor:
+        """A copy with the one layout that every encoding has: strides and alignment decide how sums round."""
+        return torch.empty_like(maps, device=self.device, memory_format=torch.channels_last).copy_(maps)
 
     def _encode(self, image: np.ndarray, frame: Frame) -> Any:
         return self._prepare(self._run_encoder(self._pixels(image, frame)), frame)
+
+    def _recall(self, image: np.ndarray, frame: Frame) -> Any:
+        if not self.encoder_identity:
+            return self._encode(image, frame)
+        return self._prepare(self.encoding(image), frame)
 
     def _low_resolution(
         self, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
