@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,9 @@ from test_attack import samples
 
 import segaudit as sa
 from segaudit.measurements import heatmap as search
-from segaudit.measurements.boxgrid import Heatmap
+from segaudit.measurements.boxgrid import PLAUSIBLE, Heatmap
+from segaudit.metrics import decode_mask
+from segaudit.realism import ciou_loss
 
 SAMPLE = ellipse((70, 90), (44, 30), (20, 14))
 
@@ -60,7 +64,7 @@ def test_any_window_holds_the_tight_box_and_survives_storage(sample, window, ste
     assert found.row()["iou_tight"] == sa.score_boxes(model, sample, [sample.tight_box], "single")[0]
     again = Heatmap.from_row(found.row())
     assert (again.iou == found.iou).all() and (again.boxes == found.boxes).all()
-    assert again.cliffs.equals(found.cliffs) and again.cliff_masks == found.cliff_masks
+    assert again.cliffs.equals(found.cliffs) and again.masks == found.masks
 
 
 def test_a_window_can_be_put_around_another_box(exhaustive):
@@ -96,3 +100,23 @@ def test_other_progress_is_refused_and_left_alone(tmp_path):
     with pytest.raises(sa.SegauditError, match="not this heatmap's progress"):
         sa.heatmap(StandIn(), SAMPLE, window=8, resume=path)
     assert path.read_text() == "notes"
+
+
+def test_masks_are_kept_for_the_steepest_cliff_and_the_steepest_plausible_one(exhaustive):
+    cliffs = exhaustive.cliffs
+    plausible = cliffs[cliffs.ciou_loss <= PLAUSIBLE]
+    assert 0 < len(plausible) < len(cliffs) and plausible.index[0] > 0
+    for cliff in (cliffs.iloc[0], plausible.iloc[0]):
+        boxes = np.array([cliff.box_high, cliff.box_low])
+        assert cliff.ciou_loss == ciou_loss(boxes, SAMPLE.tight_box).max()
+        for box in boxes:
+            assert (decode_mask(exhaustive.masks[tuple(box)], (70, 90)) == terraced(SAMPLE.image, box)).all()
+            assert (exhaustive.boxes[exhaustive.cell_of(box)] == box).all()
+
+
+def test_a_row_that_does_not_name_its_masks_boxes_holds_the_steepest_cliff_s(exhaustive):
+    grids = {name: getattr(exhaustive, name) for name in ("widths", "heights", "iou", "evaluated")}
+    np.savez(arrays := io.BytesIO(), **grids)
+    found = Heatmap.from_row(exhaustive.row() | {"arrays": arrays.getvalue(), "cliff_masks": ["high", "low"]})
+    cliff = exhaustive.cliffs.iloc[0]
+    assert found.masks == {tuple(cliff.box_high): "high", tuple(cliff.box_low): "low"}

@@ -152,7 +152,7 @@ def test_pages_work_offline_on_a_phone_and_names_stay_text(book, browser):
     page.locator("a:visible", has_text="Heatmaps").first.click()
     assert FILE in page.inner_text("article")
     before = (status := page.locator(".segaudit-viewer output").first).inner_text()
-    page.locator(".segaudit-viewer .sv-frame").first.hover(position={"x": 30, "y": 30})
+    page.locator(".segaudit-viewer .sv-scene svg").first.hover()
     assert "IoU" in status.inner_text() and status.inner_text() != before
 
 

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError, require_known
-from segaudit.measurements import adaptive
+from segaudit.measurements import BUDGETS, adaptive
 from segaudit.measurements.boxes import Scorer, clean_boxes, progress
 from segaudit.measurements.boxgrid import Heatmap
 from segaudit.metrics import encode_mask
 from segaudit.models.base import Model
+from segaudit.realism import PUBLISHED
 from segaudit.writing import write_whole
 
 _CHUNK, _SAVE_SECONDS = 256, 10
@@ -69,12 +70,20 @@ def heatmap(
     result.evaluated = ~np.isnan(known)
     result.iou = adaptive.interpolate(known)
     result.image = sample.image
-    if len(result.cliffs):
-        masks, _ = model.predict(
-            sample.image, result.cliffs.loc[0, ["box_high", "box_low"]].tolist(), mask_choice
-        )
-        result.cliff_masks = tuple(encode_mask(mask) for mask in masks)
+    result.masks = cliff_masks(model, sample, result)
     return result
+
+
+def cliff_masks(model: Model, sample: Sample, found: Heatmap) -> dict[tuple[int, ...], str]:
+    """The masks on both sides of the steepest cliff, and of the steepest within each budget of realism."""
+    boxes: dict[tuple[int, ...], None] = {}
+    for limit in (np.inf, *PUBLISHED.quantile(BUDGETS)):
+        for cliff in found.cliffs[found.cliffs.ciou_loss <= limit].head(1).to_dict("records"):
+            boxes |= dict.fromkeys([tuple(cliff["box_high"]), tuple(cliff["box_low"])])
+    if not boxes:
+        return {}
+    masks, _ = model.predict(sample.image, np.array(list(boxes)), found.mask_choice)
+    return dict(zip(boxes, map(encode_mask, masks), strict=True))
 
 
 def _sizes(centre: int, length: int, focus: float, step: int, window: int | None) -> np.ndarray:

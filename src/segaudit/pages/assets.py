@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -11,14 +12,19 @@ import numpy as np
 from PIL import Image
 
 
-def render(name: str, data: dict[str, Any]) -> str:
-    """`name`.html with its style, its script, and `data` as JSON in which no text can become markup."""
-    html, style, script = (
-        files("segaudit.pages").joinpath(f"{name}.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
-    parts = {"style": style, "script": script, "data": json.dumps(data).replace("<", "\\u003c")}
-    return re.sub(r"/\* (style|script|data) \*/", lambda slot: parts[slot[1]], html)
+def render(name: str, scripts: Sequence[str], **slots: str) -> str:
+    """`name`.html with `name`.css and some scripts. Each `/* slot */` is filled with HTML that is safe."""
+
+    def read(file: str) -> str:
+        return files("segaudit.pages").joinpath(file).read_text("utf-8")
+
+    slots |= {"style": read(f"{name}.css"), "script": "\n".join(map(read, scripts))}
+    return re.sub(r"/\* (\w+) \*/", lambda slot: slots[slot[1]], read(f"{name}.html"))
+
+
+def as_json(data: Any) -> str:
+    """JSON in which no text can become markup."""
+    return json.dumps(data).replace("<", "\\u003c")
 
 
 def encode(picture: Image.Image, kind: str, **options: Any) -> bytes:

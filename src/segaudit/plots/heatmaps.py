@@ -14,6 +14,7 @@ from segaudit.metrics import decode_mask
 from segaudit.plots.pictures import GROUND, overlays
 from segaudit.plots.style import WIDTH, styled
 
+CLIFF_COLOUR = "#ff2d55"
 _MOST_PIXELS = 1200
 
 
@@ -78,13 +79,11 @@ def cliff_pictures(
     heatmap: Heatmap, image: np.ndarray | None, truth: np.ndarray | None = None
 ) -> list[tuple[Image.Image, str]]:
     """The masks on the two sides of the steepest cliff, each with a title. Empty if there is no cliff."""
-    if not heatmap.cliff_masks:
+    if not heatmap.masks:
         return []
     cliff = heatmap.cliffs.iloc[0]
     boxes, ious = (cliff.box_high, cliff.box_low), (cliff.iou_high, cliff.iou_low)
-    layers = [
-        (decode_mask(mask, heatmap.size), box) for mask, box in zip(heatmap.cliff_masks, boxes, strict=True)
-    ]
+    layers = [(decode_mask(heatmap.masks[tuple(box)], heatmap.size), box) for box in boxes]
     titles = [f"Box {tuple(box)}: IoU {iou:.3f}" for box, iou in zip(boxes, ious, strict=True)]
     return list(zip(overlays(image, truth, layers), titles, strict=True))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from segaudit.measurements.boxgrid import Heatmap
-from segaudit.pages.viewer import viewer_html
+from segaudit.pages.viewer import box_view, viewer_html
 from segaudit.plots import heatmaps as draw
 from segaudit.plots.style import panel
 from segaudit.report import blocks, show, words
@@ -79,7 +79,7 @@ def _one_map(results: Results, row: pd.Series) -> Block:
 
 
 def _viewer(results: Results, row: pd.Series) -> Block:
-    html = viewer_html(Heatmap.from_row(row), results.pixels(row)[0])
+    html = str(viewer_html([box_view(Heatmap.from_row(row), row.id, *results.pixels(row))]))
     return (_title(row) + Block(html)).inside("figure")
 
 
