@@ -13,7 +13,10 @@
 # ideal?
 
 # %%
-from segaudit.report import attack, calibration, heatmaps, open_study, paired, primary, stress, summary, users
+from segaudit import analysis
+from segaudit.report import front
+from segaudit.report.parameters import open_study
+from segaudit.report.render import note, show
 
 # %% tags=["parameters"]
 study_file = None
@@ -23,67 +26,23 @@ limit = None
 out = None
 device = None
 
-# %%
-results = open_study(globals())
+# %% tags=["hide-input"]
+study = open_study(globals())
+card = analysis.scorecard(study)
+front.opening(study, card) + front.scorecard_table(card) + front.leaders_table(card)
 
-# %%
-summary.scope(results) + summary.glance(results)
-
-# %% [markdown]
-# ## How good is a mask from one prompt?
-#
-# Evidence and limits: {doc}`primary`.
-
-# %%
-primary.finding(results).leads()
+# %% tags=["hide-input"]
+note(" ".join(front.remarks(study)))
 
 # %% [markdown]
-# ## Which model is better?
+# Each heading of the scorecard leads to its evidence, dataset by dataset. A model is "better" or "worse"
+# only where the interval of its difference leaves out zero. Each column is tested on its own.
 #
-# Evidence and limits: {doc}`paired`.
+# ## What the means hide
 
-# %%
-paired.finding(results).leads()
-
-# %% [markdown]
-# ## What does a poor picture or click cost?
-#
-# Evidence and limits: {doc}`stress`.
-
-# %%
-stress.finding(results).leads()
-
-# %% [markdown]
-# ## Does the model know when it fails?
-#
-# Evidence and limits: {doc}`calibration`.
-
-# %%
-calibration.finding(results).leads()
-
-# %% [markdown]
-# ## Can a slightly different box change the mask?
-#
-# Evidence and limits: {doc}`heatmaps`.
-
-# %%
-heatmaps.finding(results).leads()
-
-# %% [markdown]
-# ## How bad can a plausible box be?
-#
-# Evidence and limits: {doc}`attack`.
-
-# %%
-attack.finding(results).leads()
-
-# %% [markdown]
-# ## What do ordinary boxes give?
-#
-# Evidence and limits: {doc}`users`.
-
-# %%
-users.finding(results).leads()
+# %% tags=["hide-input"]
+evidence = front.beyond_the_means(study)
+show(list(evidence), "beyond", links=evidence, empty="The chapters have the rest.")
 
 # %% [markdown]
 # {doc}`method` gives the sample sizes, weights and hardware, and lists whatever was left out.

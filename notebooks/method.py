@@ -27,27 +27,37 @@
 # are grouped by the user. Objects of one group are alike, so intervals and tests treat the group as the
 # unit.
 #
-# Intervals
-# : 95% percentile bootstrap, from 2,000 seeded resamples of groups. They run a little narrow when groups
-#   are few.
+# Means
+# : A 95% Bayesian bootstrap: 2,000 seeded draws of a weight for each group. Half an imagined group stands at
+#   each end of the measure's range, since a small sample may have missed the rare failures.
 #
-# Tests
-# : Two-sided sign-flip tests on the groups' summed differences: exact up to 14 groups, and from 16,384
-#   seeded flips beyond. Holm's correction is applied within one dataset and measure.
+# Paired differences
+# : A two-sided sign-flip test on the groups' summed differences: exact up to 14 groups, and from 16,384
+#   seeded flips beyond. The interval holds every difference that the test would not reject. Holm's
+#   correction, within one dataset and measure, widens it as it raises p, so a verdict and its interval agree.
+#
+# Other statistics
+# : Correlations and AUROC have a 95% percentile bootstrap of groups, widened where those are few.
 #
 # Small samples
-# : Under ten groups there is no interval, correlation, test or verdict. Values that are all equal have no
-#   interval or correlation.
+# : Under ten groups there is no interval, correlation, test or verdict. A mean of equal values has no
+#   interval.
 #
 # Datasets
-# : Each is reported alone, unless a figure says that it is a mean over datasets.
+# : In a *mean over datasets* each counts equally, and those under ten groups are left out unless all are. In
+#   *all datasets together* each object counts equally. Tables then give each dataset alone.
 #
 # ## Sample sizes
 #
-# Chapters differ a hundredfold in cost, so each has its own sample size.
+# Chapters differ a hundredfold in cost, so each has its own sample size. Unless they are named by id, objects
+# are drawn with the study's seed.
 
 # %%
-from segaudit.report import open_study, provenance
+import pandas as pd
+
+from segaudit.analysis import provenance
+from segaudit.report.parameters import open_study
+from segaudit.report.render import show
 
 # %% tags=["parameters"]
 study_file = None
@@ -58,45 +68,57 @@ out = None
 device = None
 
 # %%
-results = open_study(globals())
-
-# %%
-provenance.sizes(results)
+study = open_study(globals())
+measured = pd.concat(
+    study.table(name)[["dataset", "id", "group"]].assign(table=name) for name in study.settings.tables
+)
+sizes = measured.groupby(["table", "dataset"], sort=False).agg(
+    objects=("id", "nunique"), groups=("group", "nunique")
+)
+show(sizes, "sizes", "Objects, and the images or patients that they are in.")
 
 # %% [markdown]
 # ## Models
 
 # %%
-provenance.models(results)
+caption = "The fingerprint covers the weights' content, preprocessing and precision."
+show(provenance.models(study), "models", caption)
 
 # %% [markdown]
 # ## Data
 
 # %%
-provenance.datasets(results)
+datasets = pd.DataFrame(study.datasets)[["name", "border", "credit"]].replace(
+    {"credit": {"": "none recorded"}}
+)
+caption = "Datasets belong to their authors, and several are for research use only."
+show(datasets, "datasets", caption, titles={"name": "Dataset", "border": "Undecided pixels"})
 
 # %% [markdown]
 # ## Left out
 #
-# Files that could not be used are skipped when a dataset is loaded. An object on which any model fails is
-# dropped from that table for every model, and the next run tries it again.
+# Files that could not be used are skipped when a dataset is loaded.
 
 # %%
-provenance.left_out(results)
+show(study.skipped(), "skipped", "Skipped while loading.", empty="No file was skipped.")
 
 # %% [markdown]
-# ## Gates
+# An object on which a model raises an error counts against that model alone, with an IoU of 0. That model
+# then has no mean of a measure with no worst value, such as HD95. The next run tries the object again.
+
+# %%
+show(study.failures(), "failures", "Errors.", empty="No measurement failed.")
+
+# %% [markdown]
+# ## Gates, settings, software and hardware
 #
 # A gate is a condition, set in the study file, that decides the run's exit status.
 
 # %%
-provenance.gates(results)
-
-# %% [markdown]
-# ## Settings, software and hardware
+show(study.gates(), "gates", "Each gate, for each model and dataset.", empty="")
 
 # %%
-provenance.run(results)
+show(provenance.settings(study), "settings", "The protocol's settings, and what ran it.")
 
 # %% [markdown]
 # {doc}`credits` gives the authors and the terms of each dataset and model.

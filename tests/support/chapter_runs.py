@@ -7,16 +7,26 @@ from types import SimpleNamespace
 from unittest import mock
 
 import jupytext
+from matplotlib import pyplot as plt
 
 from segaudit.bundle import ROOT
 from segaudit.report import render
 
 
-def run_chapter(name, study, **parameters):
-    """On a finished study. Returns the notebook's `variables`, and the `html` and `text` of all it shows."""
+def _unsaved(figure):
+    plt.close(figure)
+    return b""
+
+
+def run_chapter(name, study, *, saves_charts=False, **parameters):
+    """On a finished study. Returns the notebook's `variables`, and the `html` and `text` of all it shows.
+
+    Saving charts is most of a chapter's time, so by default they are drawn and thrown away.
+    """
     variables, shown = {}, []
     place = SimpleNamespace(display=lambda _: None, update=lambda finding: shown.insert(0, finding))
-    with warnings.catch_warnings(), mock.patch.object(render, "DisplayHandle", lambda: place):
+    savers = {} if saves_charts else {"to_pdf": _unsaved, "to_svg": _unsaved}
+    with warnings.catch_warnings(), mock.patch.multiple(render, DisplayHandle=lambda: place, **savers):
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", module="pycocotools")
         for cell in jupytext.read(ROOT / "notebooks" / f"{name}.py").cells:

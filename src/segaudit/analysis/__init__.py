@@ -4,6 +4,7 @@ An estimate is three plain columns: `iou`, `iou_low` and `iou_high`. Results hav
 model, and with several datasets the pooled rows come first.
 """
 
+from segaudit.analysis.conditions import BASELINE, PROMPTS, stressed
 from segaudit.analysis.estimates import (
     POOLED,
     TOGETHER,
@@ -15,18 +16,29 @@ from segaudit.analysis.estimates import (
     summarise,
     verdict,
 )
-from segaudit.analysis.reading import objects, stored_mask, table
+from segaudit.analysis.measures import metric_of
+from segaudit.analysis.reading import headline, objects, stored_mask, table
+from segaudit.analysis.standings import CELL, Scorecard, headline_means, scorecard
 
 __all__ = [
+    "BASELINE",
+    "CELL",
     "POOLED",
+    "PROMPTS",
     "TOGETHER",
+    "Scorecard",
     "by_class",
     "differences",
     "estimate",
+    "headline",
+    "headline_means",
     "means",
+    "metric_of",
     "objects",
     "overall",
+    "scorecard",
     "stored_mask",
+    "stressed",
     "summarise",
     "table",
     "verdict",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from segaudit import statistics
-from segaudit.metric_catalogue import METRICS
+from segaudit.analysis.measures import metric_of
 from segaudit.statistics import Comparison, Estimate
 
 POOLED = "Mean over datasets"
@@ -40,14 +40,14 @@ def overall(result: pd.DataFrame) -> pd.DataFrame:
 
 
 def _parts(
-    rows: pd.DataFrame, keys: Sequence[str], pooled: str | None
+    rows: pd.DataFrame, keys: Sequence[str], pooled: str | None, each: bool = True
 ) -> Iterator[tuple[Record, pd.DataFrame]]:
-    """The rows for each dataset and value of `keys`, after those of all datasets under the name `pooled`."""
+    """The rows for each value of `keys`: of several datasets under the name `pooled`, then of `each` one."""
     if rows.empty:
         return
     datasets = list(rows.groupby("dataset", sort=False))
     if pooled and len(datasets) > 1:
-        datasets.insert(0, (pooled, rows))
+        datasets = [(pooled, rows), *datasets] if each else [(pooled, rows)]
     for dataset, members in datasets:
         if "model" in members:
             members = members.sort_values("model", kind="stable")
@@ -91,53 +91,64 @@ def summarise(
     return _frame(records, rows, ["model", *by])
 
 
-def _by_unit(rows: pd.DataFrame, columns: Sequence[str]) -> Iterator[tuple[str, str, np.ndarray]]:
+def _failed(rows: pd.DataFrame) -> np.ndarray:
+    return rows.failed.to_numpy(bool) if "failed" in rows else np.zeros(len(rows), bool)
+
+
+def units(rows: pd.DataFrame, columns: Sequence[str]) -> Iterator[tuple[str, str, np.ndarray]]:
     """(name in the result, column, which rows have a value). Each unit has a name, such as `hd95_mm`."""
-    failed = rows.failed.to_numpy(bool) if "failed" in rows else np.zeros(len(rows), bool)
     for column in columns:
         # A model that raised has the worst value of a bounded metric, and no value of any other.
-        valued = ~(failed & rows[column].isna().to_numpy())
-        unit_column = METRICS[column].unit_column if column in METRICS else None
-        if unit_column is None:
+        valued = ~(_failed(rows) & rows[column].isna().to_numpy())
+        metric = metric_of(column)
+        if metric is None or metric.unit_column is None:
             yield column, column, valued
             continue
-        for unit in sorted(rows[unit_column].dropna().unique()):
-            yield f"{column}_{unit}", column, valued & (rows[unit_column] == unit).to_numpy(bool)
+        for unit in sorted(rows[metric.unit_column].dropna().unique()):
+            in_unit = (rows[metric.unit_column] == unit).to_numpy(bool, na_value=False)
+            yield f"{column}_{unit}", column, valued & in_unit
 
 
 def means(
-    rows: pd.DataFrame, columns: Sequence[str], by: Sequence[str] = (), *, pooled: bool = True
+    rows: pd.DataFrame,
+    columns: Sequence[str],
+    by: Sequence[str] = (),
+    *,
+    pooled: bool = True,
+    each: bool = True,
 ) -> pd.DataFrame:
     """The mean of each column with its interval, for each dataset, model and value of `by`.
 
-    `rows` has one row for each of those and each object. Several datasets are first `POOLED`, if `pooled`.
+    `rows` has one row for each of those and each object. Several datasets are first `POOLED`, if `pooled`,
+    and then given `each` alone. A model that failed on an object has no mean of a metric with no worst value.
     """
     keys = ["model", *_prompt_key(rows, by), *by]
     if rows.empty:
         return _frame([], rows, [*keys, "objects", *columns])
-    measures = list(_by_unit(rows, columns))
+    measures = [(name, column, valued, metric_of(column)) for name, column, valued in units(rows, columns)]
     values = {column: rows[column].to_numpy(float, na_value=np.nan) for column in columns}
     groups, datasets = (pd.factorize(rows[name], sort=True)[0] for name in ("group", "dataset"))
-    failed = rows.failed.to_numpy(bool) if "failed" in rows else np.zeros(len(rows), bool)
+    failed = _failed(rows)
     places = rows[list(dict.fromkeys(["dataset", *keys]))].reset_index(drop=True)
     records = []
-    for labels, part in _parts(places, keys, POOLED if pooled else None):
+    for labels, part in _parts(places, keys, POOLED if pooled else None, each):
         members, is_pooled = part.index.to_numpy(), labels["dataset"] == POOLED
         if is_pooled:
             members = members[statistics.in_pooled_datasets(datasets[members], groups[members])]
         record = labels | {"objects": len(members)}
         if failed.any():
             record["failed"] = int(failed[members].sum())
-        for name, column, valued in measures:
-            taken, bounds = members[valued[members]], METRICS[column].bounds if column in METRICS else None
-            if not is_pooled:
-                record[name] = statistics.mean(values[column][taken], groups[taken], bounds=bounds)
-            elif set(datasets[taken]) == set(datasets[members]):
+        for name, column, valued, metric in measures:
+            taken, bounds = members[valued[members]], metric.bounds if metric else None
+            flattered = metric and metric.better and np.isnan(values[column][members[failed[members]]]).any()
+            if flattered or set(datasets[taken]) != set(datasets[members]):  # or a dataset lacks this unit
+                record[name] = Estimate(np.nan)
+            elif is_pooled:
                 record[name] = statistics.mean_of_means(
                     values[column][taken], datasets[taken], groups[taken], bounds=bounds
                 )
-            else:  # some dataset has no value in this unit
-                record[name] = Estimate(np.nan)
+            else:
+                record[name] = statistics.mean(values[column][taken], groups[taken], bounds=bounds)
         records.append(record)
     return _frame(records, rows, keys)
 
@@ -187,24 +198,25 @@ def differences(
     between: str = "model",
     baseline: str | None = None,
     pooled: bool = True,
+    each: bool = True,
 ) -> pd.DataFrame:
     """Each value of `between` less the `baseline`, by default the first, on the objects that both have.
 
     A row for each dataset, value of `by`, `measure` and value of `between`, with the `difference`, `wins`,
     `losses`, `ties`, `p` and a `verdict`: better, worse, unclear, same or no verdict. Both `p` and the
-    interval are corrected, by Holm's method, among the values of `between`.
+    interval are corrected, by Holm's method, among the values of `between`. Datasets are as in `means`.
     """
     keys = [*(_prompt_key(rows, by) if between == "model" else []), *by]
     records = []
-    for labels, part in _parts(rows, keys, POOLED if pooled else None):
+    for labels, part in _parts(rows, keys, POOLED if pooled else None, each):
         first = part[between].iloc[0] if baseline is None else baseline
         if not (part[between] == first).any():
             continue
-        for name, column, valued in _by_unit(part, columns):
+        for name, column, valued in units(part, columns):
             measured = part.loc[valued, ["dataset", "id", "group", between, column]]
             if measured.dataset.nunique() < part.dataset.nunique():  # some dataset has no value in this unit
                 continue
-            better = METRICS[column].better if column in METRICS else "higher"
+            better = metric.better if (metric := metric_of(column)) else "higher"
             for comparison in statistics.compare(measured, column, first, between):
                 pair = {"measure": name, between: comparison.name, "baseline": first}
                 records.append(labels | pair | _judged(comparison, better))

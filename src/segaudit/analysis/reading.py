@@ -12,13 +12,17 @@ _ABOUT_A_MASK = ["prompt", "mask_choice", "border", "score", "agreement"]
 
 def _in_study_order(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
     """`model` becomes categorical, so that a model keeps its place in tables and its colour in charts."""
-    rows = rows.assign(model=pd.Categorical(rows.model, [model.name for model in study.models]))
-    return rows if "failed" in rows else rows.assign(failed=False)
+    return rows.assign(model=pd.Categorical(rows.model, [model.name for model in study.models], ordered=True))
 
 
 def table(study: Study, name: str) -> pd.DataFrame:
     """One of the study's tables, computed if it is missing."""
     return _in_study_order(study, study.table(name))
+
+
+def headline(study: Study, name: str) -> pd.DataFrame:
+    """Those of a table's rows that gates and the scorecard are about."""
+    return _in_study_order(study, study.headline(name))
 
 
 def objects(study: Study, border: str = "ignored", *, both_choices: bool = False) -> pd.DataFrame:
@@ -30,7 +34,7 @@ def objects(study: Study, border: str = "ignored", *, both_choices: bool = False
     rows = table(study, "primary")
     if rows.empty:
         columns = dict.fromkeys([*rows, *_ABOUT_A_MASK, "predicted_iou", *METRICS])
-        return rows.reindex(columns=list(columns)).assign(chosen=True)
+        return rows.reindex(columns=list(columns)).assign(chosen=True, failed=False)
     if not both_choices:
         rows = rows[rows.chosen]
     # Only objects with ignored pixels have a "background" row. For the others the two rules are one.

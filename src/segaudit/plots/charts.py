@@ -144,15 +144,16 @@ def bars(result: pd.DataFrame, category: str, y: str, zero: bool = False, **sett
 
 
 @styled
-def frontier(points: pd.DataFrame, **settings: Any) -> Figure:
-    """Each model's `value` with its interval against `x`, and a line through those that are `unbeaten`."""
-    figure, axes = panel(xlim=(0, 1.1 * points.x.max()), **settings)
-    best = points[points.unbeaten].sort_values("x")
-    axes.step(best.x, best.value, where="post", **GUIDE)
-    for _, style, part in _models(points):
-        axes.vlines(part.x, part.low, part.high, color=style["color"])
-        axes.plot(part.x, part.value, markersize=7, **style)
-    return _with_legend(figure, _model_entries(points, linestyle=""))
+def frontier(result: pd.DataFrame, **settings: Any) -> Figure:
+    """Each model's `iou` with its interval against `seconds`, and a line through the `unbeaten`."""
+    figure, axes = panel(xlim=(0, 1.1 * result.seconds.max()), **settings)
+    best = result[result.unbeaten].sort_values("seconds")
+    axes.step(best.seconds, best.iou, where="post", **GUIDE)
+    for _, style, rows in _models(result):
+        axes.vlines(rows.seconds, rows.iou_low, rows.iou_high, color=style["color"])
+        axes.plot(rows.seconds, rows.iou, markersize=7, **style)
+    axes.locator_params("x", nbins=5)
+    return _with_legend(figure, _model_entries(result, linestyle=""))
 
 
 @styled

@@ -18,7 +18,7 @@ from segaudit.study.manifest import NAME as MANIFEST
 from segaudit.writing import writing
 
 CHAPTERS: dict[str, tuple[str, ...]] = {
-    "primary": ("primary",),
+    "primary": ("primary", "latency"),
     "attack": ("attack",),
     "users": ("users",),
     "calibration": ("primary",),

@@ -105,7 +105,10 @@ def frontier(results: Results) -> Block:
                 points = show.points(part, "iou", "prompt")
                 points["x"] = 1000 * np.array([seconds[model] for model in points.model])
                 points["unbeaten"] = statistics.frontier(points.value, points.x)
-                chart = charts.frontier(points, xlabel="Median time an image (ms)", ylabel="Mean IoU")
+                named = {"x": "seconds", "value": "iou", "low": "iou_low", "high": "iou_high"}
+                chart = charts.frontier(
+                    points.rename(columns=named), xlabel="Median time an image (ms)", ylabel="Mean IoU"
+                )
                 best = words.listing(points.model[points.unbeaten])
                 title = f"{show.heading(rows)}; {hardware}. On the frontier of these values: {best}."
                 yield blocks.panel(chart, title, "Mean IoU against median time, a dot a model.")

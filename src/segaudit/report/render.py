@@ -135,9 +135,12 @@ def _figure(pictures: Sequence[Picture], name: str, caption: str, columns: int) 
     return Shown(f'<figure id="figure-{name}">{html}</figure>', text)
 
 
-def _sentences(sentences: Sequence[str], name: str) -> Shown:
+def _sentences(sentences: Sequence[str], name: str, links: Mapping[str, str]) -> Shown:
     """Intervals are set back, so that the eye finds the values."""
     marked = [_INTERVAL.sub(r"<small>\g<0></small>", escape(sentence)) for sentence in sentences]
+    for place, sentence in enumerate(sentences):
+        if sentence in links:
+            marked[place] += f' <a href="{escape(links[sentence])}">Evidence</a>'
     items = "".join(f"<li>{sentence}</li>" for sentence in marked)
     html = f"<p>{marked[0]}</p>" if len(marked) == 1 else f"<ul>{items}</ul>"
     return Shown(f'<div class="finding" id="text-{name}">{html}</div>', "\n".join(sentences))
@@ -159,9 +162,9 @@ def show(
 
     In a table, `x`, `x_low` and `x_high` share a cell, as do `x_change`, its two ends and `x_verdict`.
     Metrics bring their own headings and formats. `titles` and `forms` give those of other columns, and
-    `links` make headings into links. Pictures stand in up to `columns`. With `fold`, the result is folded
-    under those words. A result with nothing in it is replaced by the note `empty`. `Markup` is HTML that its
-    maker has escaped, and is shown as a figure.
+    `links` give a column or a sentence an address. Pictures stand in up to `columns`. With `fold`, the result
+    is folded under those words. A result with nothing in it is replaced by the note `empty`. `Markup` is HTML
+    that its maker has escaped, and is shown as a figure.
     """
     if not _NAME.fullmatch(name):
         raise SegauditError(f"{name!r} names an anchor and files, so it takes only a-z, 0-9 and hyphens.")
@@ -179,7 +182,11 @@ def show(
         sentences = [item for item in items if isinstance(item, str)]
         drawn = [item for item in items if not isinstance(item, str)]
         pictures = [item if isinstance(item, Picture) else Picture(item) for item in drawn]
-        shown = _figure(pictures, name, caption, columns) if pictures else _sentences(sentences, name)
+        shown = (
+            _figure(pictures, name, caption, columns)
+            if pictures
+            else _sentences(sentences, name, links or {})
+        )
     return shown.folded(fold) if fold else shown
 
 

@@ -11,13 +11,11 @@ import numpy as np
 import pandas as pd
 
 from segaudit import export
-from segaudit.metric_catalogue import METRICS
+from segaudit.analysis import CELL, metric_of
 
 MISSING = "n/a"
 VERDICTS = ("better", "worse")
 """The words that get a colour."""
-_PARTS = ("", "_low", "_high", "_change", "_change_low", "_change_high", "_verdict")
-"""The columns `x`, `x_low` and so on are printed in one cell."""
 _TITLES = {"p": "p (Holm)"}
 _FORMS = {"p": ".4f", "difference": "+.3f"}
 _MOST_OPEN_ROWS = 20
@@ -32,22 +30,15 @@ _BEYOND_PDFLATEX = re.compile("[^ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
 
 def title_of(column: str) -> str:
     """A column's heading, from the catalogue of metrics if it is there."""
-    if column in METRICS:
-        metric = METRICS[column]
+    if metric := metric_of(column):
         return f"{metric.title} ({metric.unit})" if metric.unit else metric.title
-    stem, _, unit = column.rpartition("_")
-    if stem in METRICS and METRICS[stem].unit_column:
-        return f"{METRICS[stem].title} ({unit})"
     words = column.replace("_", " ")
     return _TITLES.get(column, words[:1].upper() + words[1:])
 
 
 def form_of(column: str) -> str | None:
     """A column's format specification, if it has one of its own."""
-    stem = column.rpartition("_")[0]
-    if column not in METRICS and stem in METRICS and METRICS[stem].unit_column:
-        column = stem
-    return METRICS[column].form if column in METRICS else _FORMS.get(column)
+    return metric.form if (metric := metric_of(column)) else _FORMS.get(column)
 
 
 def signed(form: str) -> str:
@@ -88,7 +79,7 @@ class Column:
     numeric: bool
     link: str | None
     parts: dict[str, list[str]]
-    """The printed values of each of `_PARTS` that the column has."""
+    """The printed values of each of `CELL` that the column has."""
 
     def _part(self, name: str, row: int) -> str:
         return self.parts[name][row] if name in self.parts else ""
@@ -149,7 +140,7 @@ class PrintedTable:
             frame["measure"] = [titles.get(measure) or title_of(measure) for measure in frame.measure]
         else:
             row_forms = [None] * len(frame)
-        folded = {name + part for name in frame for part in _PARTS[1:]}
+        folded = {name + part for name in frame for part in CELL[1:]}
         self.rows = len(frame)
         self.columns: dict[str, Column] = {}
         for name in frame:
@@ -161,7 +152,7 @@ class PrintedTable:
             if name == "difference" and name not in forms:  # each row is printed as its own measure is
                 cell_forms = [signed(row_form or form) for row_form in row_forms]
             parts = {}
-            for part in _PARTS:
+            for part in CELL:
                 if name + part in frame:
                     part_forms = self._part_forms(part, cell_forms)
                     parts[part] = list(map(_printed, frame[name + part].tolist(), part_forms))

@@ -1,0 +1,44 @@
+"""What was measured, on what, and with which settings."""
+
+from importlib.metadata import version
+
+import pandas as pd
+
+from segaudit.study import Study
+
+_RENDERERS = ("segaudit", "jupyter-book", "papermill", "pandas", "numpy", "scipy", "matplotlib", "seaborn")
+
+
+def models(study: Study) -> pd.DataFrame:
+    """A row for each model and `fact` about it."""
+    records = []
+    for model in study.models:
+        choices = pd.Series({table: model.mask_choices[table] for table in study.settings.tables})
+        uses = (f"{choice} for {', '.join(tables.index)}" for choice, tables in choices.groupby(choices))
+        facts = {
+            "Weights": model.source,
+            "Licence": model.licence,
+            "Fingerprint": model.fingerprint[:16],
+            "Prompts taken": ", ".join(model.prompts),
+            "Preprocessing": model.preprocessing,
+            "Precision": model.precision,
+            "Mask choice": "; ".join(uses),
+            "Notes": " ".join(model.notes),
+        }
+        records += [
+            {"model": model.name, "fact": fact, "value": value} for fact, value in facts.items() if value
+        ]
+    return pd.DataFrame(records)
+
+
+def settings(study: Study) -> pd.DataFrame:
+    """A row for each `setting` of the study's tables, then the software and hardware."""
+    facts = [("seed", str(study.settings.seed))]
+    for table in study.settings.measured_tables():
+        for name, value in study.settings.section(table).model_dump(mode="json", exclude_none=True).items():
+            words = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            facts.append((f"{table.name}: {name}", words or "none"))
+    facts.append(("Gamma of box errors", f"shape {study.realism.shape:.4f}, scale {study.realism.scale:.4f}"))
+    facts += [("Measured with", environment) for environment in study.provenance()["environments"]]
+    facts.append(("Rendered with", ", ".join(f"{name} {version(name)}" for name in _RENDERERS)))
+    return pd.DataFrame(facts, columns=["setting", "value"])
