@@ -11,7 +11,7 @@ from stand_in import ellipse
 from segaudit.datasets import load_dataset
 from segaudit.errors import SegauditError
 from segaudit.export import write_csv
-from segaudit.measurements.drawn import COLUMNS, read_boxes
+from segaudit.measurements.drawn import COLUMNS, UNKNOWN_ID, read_boxes, read_boxes_and_skips
 
 DATA = [ellipse(id=id) for id in ("007", "café 1.2", "NA", "=1+1")]
 HEADER = "id,user,device,x1,y1,x2,y2\n"
@@ -86,7 +86,7 @@ def test_a_missing_file_and_another_encoding_are_named(tmp_path):
 
 def test_boxes_on_other_objects_are_left_out_and_counted(tmp_path, caplog):
     assert read(tmp_path, CLEAN, DATA[:1]).to_numpy().tolist() == ROWS[:1]
-    assert "Left out 1 of 2 boxes" in caplog.text and "café 1.2" in caplog.text
+    assert "box on an unknown id (1, such as 'café 1.2')" in caplog.text
 
 
 def test_lost_zeros_are_not_guessed_between_two_objects(tmp_path):
@@ -102,6 +102,24 @@ def test_a_folder_is_read_whole_and_a_box_saved_twice_counts_once(tmp_path):
     assert (
         read_boxes(tmp_path, DATA).to_numpy().tolist()
         == ROWS + [["NA", "unknown", "unknown", 1, 2, 3, 4]] * 2
+    )
+
+
+def test_subfolders_are_read_and_all_that_is_left_out_is_named(tmp_path):
+    files = {
+        "a.csv": "007,mia,pc,1,2,3,4\ndog,mia,pc,1,2,3,4",
+        "class [b]/week 2/b.csv": "007, Mia ,pc,1,2,3,4\nNA,MIA,pc,1,2,3,4\ndog,Mia,pc,1,2,3,4",
+        "class [b]/week 3/b.csv": "dog,bo,m,1,2,3,4",
+        "class [b]/c.xlsx": "",
+        ".trash/d.csv": "007,zed,pc,1,2,3,4",
+    }
+    for name, rows in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(HEADER + rows)
+    boxes, skipped = read_boxes_and_skips(tmp_path, DATA)
+    assert boxes[["id", "user"]].to_numpy().tolist() == [["007", "mia"], ["NA", "mia"]]
+    assert (
+        skipped == [("class [b]/c.xlsx", "file among the boxes that is not CSV")] + [("dog", UNKNOWN_ID)] * 2
     )
 
 
@@ -133,7 +151,7 @@ def test_the_breps_layout_is_parsed_from_the_right(tmp_path, caplog):
             ["BUID_1", "00ab--12cd", "mobile", 10, 12, 50, 40],
             ["VOC_2007_1_32", "ff--01", "desktop", 10, 12, 50, 40],
         ]
-    assert "BUID_1_1_ee--02_p.png, in which nothing is drawn" in caplog.text
+    assert "nothing is drawn (1, such as 'BUID_1_1_ee--02_p.png')" in caplog.text
 
 
 @pytest.mark.parametrize(

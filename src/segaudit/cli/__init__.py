@@ -68,7 +68,7 @@ def run(
     out: Annotated[Path | None, Option(help="The study's folder. Default: out/<study>.")] = None,
     table: Annotated[list[str] | None, Option(help="Measure only this table. Repeatable.")] = None,
     prompt: Annotated[str | None, Option(help="The primary results' prompt. Default: deepest.")] = None,
-    boxes: Annotated[Path | None, Option(help="Boxes that people drew on this data.")] = None,
+    boxes: Annotated[Path | None, Option(help="People's boxes as CSV, or a detector's as COCO JSON.")] = None,
     private: Annotated[
         bool | None, Option("--private", help="No photographs or file names in the book.")
     ] = None,

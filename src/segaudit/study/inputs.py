@@ -11,7 +11,8 @@ import pandas as pd
 
 from segaudit.datasets import Dataset, load_dataset
 from segaudit.errors import SegauditError
-from segaudit.measurements.drawn import read_boxes
+from segaudit.measurements.detections import read_detections
+from segaudit.measurements.drawn import COLUMNS, CORNERS, is_detections, read_boxes_and_skips
 from segaudit.models.catalogue import ModelSpec, resolve_model
 from segaudit.realism import ciou_loss
 from segaudit.study import trial
@@ -82,7 +83,15 @@ class Data:
         self.skipped: list[tuple[str, str]] = []
         self.held_out = 0
         """How many groups a trial keeps from being scored."""
-        self.boxes = read_boxes(located(entry.boxes), self.dataset) if entry.boxes else None
+        self.boxes: pd.DataFrame | None = None
+        self.detections: dict[str, int] = {}
+        self._skipped_boxes: list[tuple[str, str]] = []
+        if entry.boxes and is_detections(entry.boxes):
+            found = read_detections(located(entry.boxes), self.dataset)
+            self.boxes, self.detections = found.boxes[[*COLUMNS, "source"]], found.counts
+            self._skipped_boxes = found.skipped
+        elif entry.boxes:
+            self.boxes, self._skipped_boxes = read_boxes_and_skips(located(entry.boxes), self.dataset)
 
     def take(self, sizes: dict[Table, Size], limit: int | None) -> dict[str, list[Object]]:
         """Each table's objects: those named, or a prefix of one draw. A trial's are kept apart."""
@@ -106,7 +115,7 @@ class Data:
             ids[TRIAL.name], self.held_out = chosen.ids, len(chosen.held_out)
 
         self._read([id for taken in ids.values() for id in taken])
-        self.skipped = drawn.skipped
+        self.skipped = [*drawn.skipped, *self._skipped_boxes]
         return {table: [self.objects[id] for id in taken] for table, taken in ids.items()}
 
     def _draw(self, sizes: dict[Table, Size], limit: int | None, spare: int) -> Dataset:
@@ -144,12 +153,14 @@ class Data:
 
     def boxes_on(self, id: str) -> dict[str, Any]:
         if id not in self.drawn_on:
-            raise SegauditError(f"No one drew a box on {id!r} of {self.name}.")
+            raise SegauditError(f"There is no box on {id!r} of {self.name} in {self.entry.boxes}.")
         return self.drawn_on[id].drop(columns="id").to_dict("list")
 
     def box_errors(self) -> list[np.ndarray]:
         """The CIoU loss of every box that people drew, whatever the study's limit."""
+        if self.detections:
+            return []
         return [
-            ciou_loss(rows[["x1", "y1", "x2", "y2"]].to_numpy(), self.dataset.by_id(id).tight_box)
+            ciou_loss(rows[CORNERS].to_numpy(), self.dataset.by_id(id).tight_box)
             for id, rows in self.drawn_on.items()
         ]

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,6 +31,8 @@ class DataRecord:
     objects: int
     """How many of its objects the study measures."""
     border: str
+    detections: dict[str, int] = field(default_factory=dict)
+    """With a detector's boxes: the objects `found` and `missed`, and the detections left `unmatched`."""
 
 
 @dataclass(frozen=True)

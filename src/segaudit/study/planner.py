@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from segaudit.errors import SegauditError
+from segaudit.measurements.drawn import is_detections
 from segaudit.models.catalogue import ModelSpec
 from segaudit.realism import PUBLISHED, Realism
 from segaudit.store import Store
@@ -61,7 +62,7 @@ class Planner:
         self._plans: dict[str, pd.DataFrame] = {}
         self._check_device()
         fitted = any(table.fits_realism(settings.section(table)) for table in TABLES.values())
-        if fitted and not any(entry.boxes for entry in settings.data):
+        if fitted and not any(entry.boxes and not is_detections(entry.boxes) for entry in settings.data):
             raise SegauditError("`realism: fitted` needs boxes that people drew: give a dataset its `boxes`.")
 
         opened = [Data(entry, settings.seed) for entry in settings.data]
@@ -92,7 +93,8 @@ class Planner:
     def _record_of(self, name: str, data: Data) -> DataRecord:
         taken = self._objects[name]
         scored = {found.id for table, objects in taken.items() if table != TRIAL.name for found in objects}
-        return DataRecord(name, data.entry.source, data.dataset.credit, len(scored), data.entry.border)
+        entry = data.entry
+        return DataRecord(name, entry.source, data.dataset.credit, len(scored), entry.border, data.detections)
 
     def _fitted_realism(self) -> Realism:
         errors = [errors for data in self.data.values() for errors in data.box_errors()]
