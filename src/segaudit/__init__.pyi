@@ -10,6 +10,7 @@ from .measurements.evaluate import evaluate as evaluate
 from .measurements.heatmap import heatmap as heatmap
 from .measurements.interaction import interact as interact
 from .measurements.users import simulate_users as simulate_users
+from .measurements.volumes import evaluate_volumes as evaluate_volumes
 from .models.base import Model as Model
 from .models.catalogue import load_model as load_model
 from .models.function import wrap as wrap

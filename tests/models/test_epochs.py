@@ -3,6 +3,9 @@
 import json
 
 import pytest
+import shrunken
+import torch
+from studies import write_study
 
 import segaudit as sa
 from segaudit.models.sources import local_files, models_in
@@ -72,3 +75,20 @@ def test_shards_need_their_index(tmp_path):
 def test_load_model_takes_one_epoch(tmp_path):
     with pytest.raises(sa.SegauditError, match=r"Name one, such as .*checkpoint-10\."):
         sa.load_model(touch(tmp_path, trainer(2, 10)))
+
+
+def test_a_study_of_epochs(tmp_path):
+    state = shrunken.state("sam", 64)
+    (tmp_path / "run").mkdir()
+    for epoch in (10, 2):
+        tuned = state | {"mask_decoder.iou_token.weight": state["mask_decoder.iou_token.weight"] * epoch}
+        torch.save(tuned, tmp_path / f"run/epoch{epoch}.pth")
+    settings = {"tables": "primary", "limit": 1, "preprocessing": "sam", "mask_choice": "single"}
+    again = {"source": "run/*0.pth", "name": "late", "precision": "bfloat16"}
+    study = sa.Study.open(write_study(tmp_path, models=["run", again], **settings))
+    assert [(model.name, model.precision) for model in study.models] == [
+        ("epoch2", "float32"),
+        ("epoch10", "float32"),
+        ("late/epoch10", "bfloat16"),
+    ]
+    assert len({model.fingerprint for model in study.models}) == 3

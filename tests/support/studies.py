@@ -84,6 +84,24 @@ def write_data(folder, images=4):
     return folder
 
 
+def write_volumes(folder, volumes=3, thickness=5.0):
+    """Noisy NIfTI volumes of 6 slices. Class 1 is a cone in slices 1 to 3, and class 2 a block in 2 and 4."""
+    import nibabel
+
+    for part in ("images", "masks"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    for n in range(volumes):
+        xs, ys, zs = np.indices((36, 30, 6))
+        labels = ((np.hypot(xs - 12, ys - 15) <= 3 + n % 3 + zs) & np.isin(zs, [1, 2, 3])).astype(np.uint8)
+        labels[26:33, 4:12, [2, 4]] = 2
+        image = np.array([20, 120, 220])[labels] + np.random.default_rng(n).normal(0, 12, labels.shape)
+        for part, voxels in (("images", image.astype(np.float32)), ("masks", labels)):
+            file = nibabel.Nifti1Image(voxels, np.diag([1.5, 2, thickness, 1]))
+            file.header.set_xyzt_units("mm")
+            file.to_filename(folder / part / f"{chr(97 + n)}smith.nii.gz")
+    return folder
+
+
 def write_study(folder, images=4, **settings):
     """A study file, with two models and a dataset beside it. Its results go to `folder`/out."""
     folder.mkdir(exist_ok=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from manual import examples
-from studies import write_study
+from studies import write_study, write_volumes
 
 import segaudit.study
 from segaudit import SegauditError, tables
@@ -16,6 +16,7 @@ from segaudit.bundle import ROOT
 from segaudit.metric_catalogue import METRICS
 from segaudit.study import Study, tasks
 from segaudit.study.manifest import Manifest
+from segaudit.study.rows import IDENTITY
 from segaudit.study.verify import verify
 from segaudit.tables import TABLES, Request
 from segaudit.tables.base import Subject
@@ -29,7 +30,10 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
-def test_a_table_keeps_the_contract(folder, table):
+def test_a_table_keeps_the_contract(folder, table, tmp_path):
+    if table.whole_volumes:
+        data = str(write_volumes(tmp_path / "scans", 1))
+        folder = Study.open(write_study(tmp_path, models="near.py", data=data, tables=table.name)).run().out
     study, plan = Study.open(out=folder), Manifest.read(folder).plan(table.name)
     rows, headline = study.table(table.name), study.headline(table.name)
     assert len(headline) and not rows.failed.any()
@@ -47,7 +51,8 @@ def test_a_table_keeps_the_contract(folder, table):
     variants = [json.loads(text) for text in plan.settings.unique()]
     assert all(table.cost(variant, 100).prompts > 0 for variant in variants)
     if failed := [row for variant in variants for row in table.failed_rows(variant)]:
-        failed = table.annotate(pd.DataFrame(failed).assign(model="near", failed=True), study.models)
+        failed = pd.DataFrame(failed).assign(**plan[IDENTITY].iloc[0], failed=True)
+        failed = table.annotate(failed, study.models)
         counted = table.select(failed)
         assert len(counted) and set(table.conditions) <= set(counted)
         for metric in table.metrics:

@@ -79,7 +79,14 @@ def slices(volume: Entry, axis: int, same_grid: bool = False) -> list[VolumeSlic
     places = [Slice(volume.name, index, shape[axis], voxel) for index in range(shape[axis])]
     return [
         VolumeSlice(
-            f"{at.volume}/{at.index:03d}", volume.files, group, volume.label, at, at.index, spacing, turn
+            f"{at.volume}/{at.index:03d}",
+            volume.files,
+            group,
+            volume.label,
+            at,
+            index=at.index,
+            spacing=spacing,
+            turn=turn,
         )
         for at in places
     ]

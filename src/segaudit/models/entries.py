@@ -75,7 +75,7 @@ FAMILIES = {
         on_request=("sam2-256", "sam2-384", "sam2-768"),
     ),
     "sam": Family(
-        "segaudit.models.sam_weights",
+        _KIN + "sam",
         r"(image|vision)_encoder\.pos_embed ",
         preprocessings=("sam", "medsam"),
         on_request=("scribbleprompt",),

@@ -1,14 +1,11 @@
 """SAM's tensors, in segment-anything's key layout or in transformers', as a segment-anything network."""
 
 from functools import partial
-from typing import Any
 
 import torch
 from segment_anything.modeling import ImageEncoderViT, MaskDecoder, PromptEncoder, Sam, TwoWayTransformer
 
-from segaudit.models.base import Model
 from segaudit.models.checkpoints import State, count, load_strictly, rename
-from segaudit.models.sam import SamModel
 
 _HEADS = r"(iou_prediction_head|output_hypernetworks_mlps\.\d)"
 _FROM_TRANSFORMERS = [
@@ -84,12 +81,3 @@ def network(state: State) -> Sam:
         return Sam(encoder, PromptEncoder(channels, (cells, cells), (side, side), 16), decoder)
 
     return load_strictly(make, state)
-
-
-def build(state: State, *, preprocessing: str = "sam", **settings: Any) -> Model:
-    # Imported here, since those modules build on this one.
-    from segaudit.models.families.medsam import MedSam
-    from segaudit.models.families.scribbleprompt import ScribblePrompt
-
-    kinds = {"sam": SamModel, "medsam": MedSam, "scribbleprompt": ScribblePrompt}
-    return kinds[preprocessing](network(state), **settings)

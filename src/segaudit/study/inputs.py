@@ -1,6 +1,7 @@
 """The models and datasets that a study names, found and checked."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +11,15 @@ import numpy as np
 import pandas as pd
 
 from segaudit.datasets import Dataset, load_dataset
+from segaudit.datasets.sample import Slice
 from segaudit.errors import SegauditError
 from segaudit.measurements.detections import read_detections
 from segaudit.measurements.drawn import COLUMNS, CORNERS, is_detections, read_boxes_and_skips
 from segaudit.models.catalogue import ModelSpec, resolve_model
+from segaudit.models.entries import CATALOGUE
+from segaudit.models.sources import models_in
 from segaudit.realism import ciou_loss
-from segaudit.study import trial
+from segaudit.study import trial, whole_volumes
 from segaudit.study.reading import located
 from segaudit.study.settings import DataEntry, ModelEntry, Settings
 from segaudit.tables import TRIAL, Table
@@ -35,6 +39,24 @@ def distinct_names(what: str, names: list[str], sources: list[str]) -> list[str]
             f"Two {what} are called {name!r}. Leave one out, or give each a `name` in a study file."
         )
     return names
+
+
+def with_each_epoch(entries: list[ModelEntry]) -> list[ModelEntry]:
+    """A folder of epochs, or a pattern, gives an entry for each, with the folder's own settings."""
+    expanded = []
+    for entry in entries:
+        path = Path(located(entry.source))
+        epochs = {} if entry.source.lower() in CATALOGUE else models_in(path)
+        folder = Path(entry.source) if path.is_dir() else Path(entry.source).parent
+        for name, found in epochs.items():
+            changes = {
+                "source": str(folder / found.name),
+                "name": f"{entry.name}/{name}" if entry.name else name,
+            }
+            expanded.append(entry.model_copy(update=changes))
+        if not epochs:
+            expanded.append(entry)
+    return expanded
 
 
 def open_model(entry: ModelEntry, study: Settings) -> ModelSpec:
@@ -70,6 +92,7 @@ class Object(NamedTuple):
     label: str | None
     fingerprint: str
     image: Dataset
+    slice: Slice | None
 
 
 class Data:
@@ -93,9 +116,15 @@ class Data:
         elif entry.boxes:
             self.boxes, self._skipped_boxes = read_boxes_and_skips(located(entry.boxes), self.dataset)
 
-    def take(self, sizes: dict[Table, Size], limit: int | None) -> dict[str, list[Object]]:
-        """Each table's objects: those named, or a prefix of one draw. A trial's are kept apart."""
-        sizes = dict(sizes)
+    def take(
+        self, sizes: dict[Table, Size], limit: int | None, sized: Collection[str] = ()
+    ) -> dict[str, list[Object]]:
+        """Each table's objects: those named, or a prefix of one draw. A trial's are kept apart.
+
+        A table of whole volumes that the user has not `sized` takes no more objects than the largest other.
+        """
+        in_volumes = {table.name: size for table, size in sizes.items() if table.whole_volumes}
+        sizes = {table: size for table, size in sizes.items() if not table.whole_volumes}
         trial_size = sizes.pop(TRIAL, 0)
         tried = trial_size if isinstance(trial_size, int) else TRIAL.size
         assert isinstance(tried, int)
@@ -113,6 +142,13 @@ class Data:
             kept = [id for id, group in groups.items() if group not in chosen.held_out]
             ids = {table.name: self._ids(table, size, kept)[:limit] for table, size in sizes.items()}
             ids[TRIAL.name], self.held_out = chosen.ids, len(chosen.held_out)
+
+        largest = max((len(ids[table.name]) for table in sizes), default=limit)
+        unscored = set(self.dataset.select(ids.get(TRIAL.name, [])).groups) if in_volumes else set()
+        unscored -= {groups.get(id, "") for table in sizes for id in ids[table.name]}
+        for name, size in in_volumes.items():
+            most = limit if name in sized else largest
+            ids[name] = whole_volumes.take(self.dataset, size, most, unscored, self.seed)
 
         self._read([id for taken in ids.values() for id in taken])
         self.skipped = [*drawn.skipped, *self._skipped_boxes]
@@ -139,9 +175,10 @@ class Data:
     def _read(self, ids: list[str]) -> None:
         taken = self.dataset.select(ids)
         images = {id: image for image in taken.by_image() for id in image.ids}
-        facts = zip(taken.ids, taken.groups, taken.labels, taken.fingerprints(), strict=True)
+        facts = zip(taken.ids, taken.groups, taken.labels, taken.fingerprints(), taken.slices, strict=True)
         self.objects = {
-            id: Object(id, group, label, fingerprint, images[id]) for id, group, label, fingerprint in facts
+            id: Object(id, group, label, fingerprint, images[id], place)
+            for id, group, label, fingerprint, place in facts
         }
 
     def has_boxes_for(self, table: Table) -> bool:

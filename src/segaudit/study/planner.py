@@ -15,9 +15,9 @@ from segaudit.measurements.drawn import is_detections
 from segaudit.models.catalogue import ModelSpec
 from segaudit.realism import PUBLISHED, Realism
 from segaudit.store import Store
-from segaudit.study import renewal, tasks, trial
+from segaudit.study import renewal, tasks, trial, whole_volumes
 from segaudit.study.cluster import Cluster
-from segaudit.study.inputs import Data, Object, distinct_names, open_models
+from segaudit.study.inputs import Data, Object, distinct_names, open_models, with_each_epoch
 from segaudit.study.jobs import Job, Task, unload
 from segaudit.study.manifest import DataRecord, Manifest
 from segaudit.study.runner import Runner
@@ -56,6 +56,7 @@ class Planner:
     def __init__(
         self, settings: Settings, store: Store, cluster: Cluster | None, default_tables: list[str]
     ) -> None:
+        settings = settings.model_copy(update={"models": with_each_epoch(settings.models)})
         self.settings, self.store, self.cluster = settings, store, cluster
         self.default_tables = default_tables
         self.failures: dict[str, str] = {}
@@ -69,6 +70,8 @@ class Planner:
         sources = [entry.source for entry in settings.data]
         names = distinct_names("datasets", [data.name for data in opened], sources)
         self.data = dict(zip(names, opened, strict=True))
+        if not any(data.dataset.has_volumes for data in opened):
+            self.settings = settings = whole_volumes.without_their_tables(settings)
         self.specs = open_models(settings)
         if any(spec.is_script for spec in self.specs):
             unload()  # what it loads may have changed since an earlier study in this process
@@ -78,7 +81,8 @@ class Planner:
         self._by_fingerprint = {spec.fingerprint: spec for spec in self.specs}
 
         self._objects = {
-            name: data.take(self._sizes(data), settings.limit) for name, data in self.data.items()
+            name: data.take(self._sizes(data), settings.limit, settings.objects | data.entry.objects)
+            for name, data in self.data.items()
         }
         self.skipped = [(name, *skip) for name, data in self.data.items() for skip in data.skipped]
         self.datasets = [self._record_of(name, data) for name, data in self.data.items()]
@@ -255,7 +259,8 @@ class Planner:
             variants = [(variant, tasks.as_json(variant)) for variant in table.variants(request)]
             for dataset, rank, found in self._objects_of(table):
                 data = self.data[dataset]
-                subject = Subject(rank, data.boxes_on(found.id) if data.has_boxes_for(table) else None)
+                boxes = data.boxes_on(found.id) if data.has_boxes_for(table) else None
+                subject = Subject(rank, boxes, found.slice)
                 for common, common_text in variants:
                     if (variant := table.for_object(common, request, subject)) is not None:
                         text = common_text if variant is common else tasks.as_json(variant)

@@ -21,8 +21,7 @@ def without_names(rows: pd.DataFrame, plan: pd.DataFrame, dataset_names: Mapping
         "id": _aliases(plan.id, "object"),
         "group": _aliases(plan.group, "group"),
     }
-    if "user" in rows:
-        aliases["user"] = _aliases(rows.user, "user")
+    aliases |= {column: _aliases(rows[column], column) for column in ("user", "volume") if column in rows}
     numbered = {column: rows[column].map(aliases[column]) for column in aliases if column in rows}
     withheld = {column: WITHHELD for column in ("name", "reason") if column in rows}
     return rows.assign(**numbered, **withheld)

@@ -81,7 +81,7 @@ def _anchor(path: Any, folder: Path) -> Any:
         return path
     for spelling in (path, path.replace("\\", "/")):
         for candidate in (folder / Path(spelling).expanduser(), Path(spelling)):
-            if candidate.exists():
+            if candidate.exists() or ("*" in candidate.name and any(candidate.parent.glob(candidate.name))):
                 return os.path.abspath(candidate)  # noqa: PTH100 (resolving a link would change its name)
     return path
 

@@ -12,6 +12,7 @@ from segaudit.tables.sections import Section
 from segaudit.tables.stress import Stress
 from segaudit.tables.trial import Trial
 from segaudit.tables.users import Users
+from segaudit.tables.volumes import Volumes
 
 __all__ = [
     "TABLES",
@@ -29,6 +30,7 @@ TABLES: dict[str, Table] = {
     table.name: table
     for table in (
         Primary(),
+        Volumes(),
         Stress(),
         Latency(),
         Attack(),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from segaudit.datasets.sample import Sample
+from segaudit.datasets.sample import Sample, Slice
 from segaudit.metric_catalogue import METRICS, Metric
 from segaudit.metrics import decode_mask, iou
 from segaudit.realism import Realism
@@ -79,6 +79,7 @@ class Subject(NamedTuple):
     """Its place in the table's draw."""
     boxes: dict[str, list[Any]] | None
     """The boxes that came with the data, by column, for a table that `scores_given_boxes`."""
+    slice: Slice | None = None
 
 
 class Cost(NamedTuple):
@@ -110,6 +111,8 @@ class Table(ABC, Generic[SectionT]):
     """Unless the study, the model or its trial says."""
     scores_given_boxes = False
     """Whether it measures the objects that a dataset's `boxes` are on, where it has any."""
+    whole_volumes = False
+    """Whether its size counts volumes, of which it takes every object. It has no rows for plain images."""
     timed = False
     """Whether it must run alone, on this machine. Its values are of the moment, so they are not verified."""
 

@@ -13,7 +13,8 @@ from segaudit.models.checkpoints import State
 from segaudit.models.frame import Frame, Size
 from segaudit.models.sam import SamModel
 
-canonical = sam_weights.canonical
+canonical, LAYOUTS = sam_weights.canonical, sam_weights.LAYOUTS
+
 _LIMIT = 50
 """Logits are cut off here, where the sigmoid of their negative is still far from float32's zero."""
 

@@ -14,6 +14,8 @@ from segaudit.models.checkpoints import State
 from segaudit.models.frame import Frame, Size
 from segaudit.models.sam import SamModel
 
+canonical, LAYOUTS = sam_weights.canonical, sam_weights.LAYOUTS
+
 
 class ScribblePrompt(SamModel):
     """Any weights that are used in ScribblePrompt-SAM's way."""
