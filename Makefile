@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study book report test bench
+.PHONY: study book lessons report test bench
 
 study: .venv/installed
 	$(BIN)/segaudit run data/studies/sample.yml --out out/sample
 
 book: .venv/installed
 	$(BIN)/segaudit book --out out/report
+
+# Open the lessons in JupyterLab. Their notebooks are written once, and then hold your answers.
+lessons: .venv/installed-lab
+	test -e lessons || $(BIN)/segaudit lessons --out lessons
+	$(BIN)/jupyter lab lessons
 
 # Measure what the report's study files ask for and data/report lacks. It needs the datasets.
 report: .venv/installed
@@ -31,6 +36,10 @@ $(BIN)/python:
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable .
 	touch $@
+
+.venv/installed-lab: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable ".[lab]"
+	touch $@ .venv/installed
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable ".[dev]"

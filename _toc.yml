@@ -23,6 +23,8 @@ parts:
       - file: 2_confidence
       - file: 3_cliffs
       - file: 4_writing_an_attack
+      - file: 5_corrective_clicks
+      - file: 6_defences
   - caption: Manual
     chapters:
       - file: install

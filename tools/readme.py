@@ -1,32 +1,43 @@
-"""Write the README's findings and its picture from the stored results."""
+"""Write the README's findings and its picture from the published report's front page."""
 
 import re
+import runpy
 import textwrap
 
 from matplotlib import pyplot as plt
 
+from segaudit import analysis
 from segaudit.bundle import ROOT
-from segaudit.report.edition import Stored, front
+from segaudit.report.sentences import change, phrase
 
-TOPICS = ("One click", "Outlines and labels", "A plausible box", "One pixel", "Warning of failure")
+
+def findings(page):
+    """A row a prompt, with each model's mean and their difference. `page` is the front page's variables."""
+    means = page["glance"]
+    baseline, other = means.model
+    lines = [f"| mean IoU from | {baseline} | {other} | difference |", "|---|---|---|---|"]
+    for column, prompt in page["prompts"].items():
+        cells = [phrase(analysis.estimate(row, column)) for _, row in means.iterrows()]
+        objects = page["pets"] if column == "iou" else page["attacks"]
+        difference = change(analysis.differences(objects, [column]).iloc[0])
+        lines.append(f"| {prompt.lower()} | {' | '.join(cells)} | {difference} |")
+    return "\n".join([*lines, "", textwrap.fill(page["extent"], 120)])
 
 
 def main():
-    stored, readme = Stored.open(), ROOT / "README.md"
-    found = front.findings(stored)
-    lines = (textwrap.fill(f"- **{one}.** {found[one][0]}", 120, subsequent_indent="  ") for one in TOPICS)
+    page, readme = runpy.run_path(str(ROOT / "notebooks/report/index.py")), ROOT / "README.md"
     text = re.sub(
         r"(<!-- findings -->\n).*?(<!-- end -->)",
-        lambda match: match[1] + "\n".join(lines) + f"\n{match[2]}",
+        lambda match: f"{match[1]}{findings(page)}\n{match[2]}",
         readme.read_text(encoding="utf-8"),
         flags=re.DOTALL,
     )
     readme.write_text(text, encoding="utf-8")
 
     figure, panels = plt.subplots(1, 2, figsize=(10, 4.1), layout="constrained")
-    for axes, (picture, title) in zip(panels, front.illustration(stored), strict=True):
-        axes.imshow(picture)
-        axes.set_title(title, fontsize=11)
+    for axes, picture in zip(panels, page["illustration"], strict=True):
+        axes.imshow(picture.image)
+        axes.set_title(picture.title, fontsize=11)
         axes.set_axis_off()
     figure.savefig(ROOT / "tools" / "readme.jpg", dpi=100, pil_kwargs={"quality": 88})
 

@@ -12,40 +12,91 @@
 # Does a larger model buy robustness, or only accuracy? Here the sizes of SAM {cite:p}`kirillov2023` and
 # SAM 2.1 {cite:p}`ravi2024` meet the same objects and prompts, and each returns its best-scoring mask.
 
-# %%
-from segaudit.report import paired, provenance
-from segaudit.report.edition import Stored, lineup
-from segaudit.report.edition.stored import worst
+# %% tags=["hide-input"]
+import pandas as pd
 
-results = Stored.open().models
+from segaudit import Study, analysis, statistics
+from segaudit.bundle import ROOT
+from segaudit.plots import charts
+from segaudit.report.render import Finding, show
+from segaudit.report.sentences import change, count, listing
 
-# %% [markdown]
-# ## Accuracy, robustness and speed
-#
-# The worst box is the worst that the bounded search finds among boxes as accurate as a median person's.
-# Simulated users make errors of all the sizes that people do.
-
-# %%
-lineup.table(results)
-
-# %%
-lineup.chart(results)
+study = Study.open(out=ROOT / "data/report/models")
+finding = Finding()
 
 # %% [markdown]
-# ## Which differences are real?
+# ## The ranking
 #
-# Objects differ more than models do, so the intervals above overlap. Comparing object by object is sharper.
+# Each model and object has an IoU under four prompts. The *tight* box is the perfect one. *Simulated users*
+# make errors of all the sizes that people do. The *worst* box is the worst that a search finds among boxes as
+# accurate as a median person's, and the table is ranked by it.
 
 # %%
-paired.differences(worst(results), ["iou_tight", "iou_min"])
+OBJECT = ["model", "dataset", "id", "group"]
+PROMPTS = {"click": "One click", "iou_tight": "Tight box", "users": "Simulated users", "iou_min": "Worst box"}
+
+clicks = analysis.objects(study).set_index(OBJECT).iou
+users = analysis.headline(study, "users").groupby(OBJECT, observed=True).iou.mean()
+boxes = analysis.headline(study, "attack")[[*OBJECT, "iou_tight", "iou_min"]]
+objects = boxes.join(clicks.rename("click"), on=OBJECT).join(users.rename("users"), on=OBJECT)
+
+timings = analysis.table(study, "latency")
+costs = timings.groupby("model", observed=True).agg({"seconds": "median", "peak_memory_mb": "max"})
+ranking = analysis.means(objects, list(PROMPTS)).join(costs, on="model")
+ranking = ranking.sort_values("iou_min", ascending=False).drop(columns=["dataset", "objects"])
+ranking.insert(0, "place", range(1, len(ranking) + 1))
+
+extent = f"{count(objects.id.nunique(), 'object')} of {listing(objects.dataset.unique())}"
+caption = f"Mean IoU on {extent}. Time is from image to mask, on {listing(timings.hardware.unique())}."
+show(ranking, "ranking", caption, titles=PROMPTS)
+
+# %%
+by_prompt = objects.rename(columns=PROMPTS).melt(OBJECT, var_name="kind", value_name="iou")
+chart = charts.bars(analysis.means(by_prompt, ["iou"], by=["kind"]), "kind", "iou", xlabel="Mean IoU")
+show(chart, "ranking", "The same means. Bars are 95% intervals.")
 
 # %% [markdown]
-# {doc}`claims` asks whether the models' order survives imperfect boxes.
+# ## What size buys
 #
+# Objects differ more than models do, so those intervals overlap. Comparing object by object is sharper. In
+# each family, every larger model is set against the smallest.
+
+# %%
+FAMILIES = {
+    "SAM": ["sam-vit-b", "sam-vit-l", "sam-vit-h"],
+    "SAM 2.1": ["sam2.1-tiny", "sam2.1-small", "sam2.1-base-plus", "sam2.1-large"],
+}
+sizes = pd.concat(
+    analysis.differences(objects[objects.model.isin(models)], ["iou_tight", "iou_min"], baseline=models[0])
+    for models in FAMILIES.values()
+)
+caption = "Each model less the smallest of its family. Holm's correction is within the family."
+show(sizes.drop(columns=["dataset", "ties"]), "sizes", caption, titles=PROMPTS)
+
+# %% [markdown]
+# ## Does the order survive imperfect boxes?
+#
+# Kendall's tau compares two rankings of the models: 1 is the same order, 0 no relation, and -1 the reverse.
+# Its interval draws the objects again, and ranks the models afresh each time.
+
+# %%
+wide = objects.pivot(index=["group", "id"], columns="model")
+groups = wide.index.get_level_values("group")
+agreements = []
+for prompt in ("users", "iou_min"):
+    tau = statistics.rank_agreement(wide["iou_tight"], wide[prompt], groups)
+    order = {"better": "tends to hold", "worse": "tends to reverse"}.get(analysis.verdict(tau), "unclear")
+    row = {"prompt": PROMPTS[prompt], "tau": tau.value, "tau_low": tau.low, "tau_high": tau.high}
+    agreements.append(row | {"order": order})
+agreements = pd.DataFrame(agreements)
+show(agreements, "order", "Each ranking against that from the tight box.", forms={"tau": "z.2f"})
+
+# %% [markdown]
 # ## The weights
 
 # %%
-provenance.sources(results)
+weights = pd.DataFrame(study.models)[["name", "source", "licence"]]
+show(weights, "weights", "All are their makers' published weights.")
 
 # %% [markdown]
 # ## Limits
@@ -54,3 +105,25 @@ provenance.sources(results)
 # - A found minimum is only an upper bound on the true one.
 # - Times are from a CPU. A GPU can order the models differently.
 # - The other {doc}`families <manual/families>` are absent, since their weights were not to be had.
+
+# %% tags=["hide-input"]
+first, second = ranking.model.iloc[:2]
+lead = analysis.differences(objects[objects.model.isin([first, second])], ["iou_min"], baseline=second).iloc[
+    0
+]
+is_clear = "ahead of" if lead.verdict == "better" else "but cannot be told apart from"
+said = [f"On {extent}, {first} ranks first under the worst box, {is_clear} {second}: {change(lead)}."]
+for family, (smallest, *_, largest) in FAMILIES.items():
+    tight, worst = (row for _, row in sizes[sizes.model == largest].iterrows())
+    answer = {"better": "size buys robustness", "worse": "size costs robustness"}
+    sentence = (
+        f"For {family}, {answer.get(worst.verdict, 'these objects do not show that size buys robustness')}. "
+        f"From {smallest} to {largest}, IoU changes by {change(worst)} with the worst box, and by "
+        f"{change(tight)} with the tight one."
+    )
+    needed = statistics.groups_needed(analysis.estimate(worst, "difference"), groups.nunique())
+    if worst.verdict == "unclear" and needed:
+        needed = round(needed, 2 - len(str(needed)))  # to two digits
+        sentence += f" A difference of that size would need about {count(needed, 'image')} to show."
+    said.append(sentence)
+finding.write(said)

@@ -3,6 +3,7 @@ import re
 import subprocess
 import warnings
 
+import clickable
 import jupytext
 import numpy as np
 import pytest
@@ -39,7 +40,10 @@ def verdicts(cells, capsys):
 def test_the_checks_pass_the_solutions_and_no_other_answer(number, handed_out, monkeypatch, capsys):
     whole = sa.load_dataset("sample")
     few = whole.select(["voc#17", "voc#1", "arc2017#4", "arc2017#1"]) if number in (0, 1, 4) else whole
-    monkeypatch.setattr(sa, "load_model", lambda name: StandIn(), raising=False)
+    model = StandIn()
+    if "clicks" in LESSONS[number].stem:
+        model = sa.wrap(clickable.paint, prompts=["clicks"])
+    monkeypatch.setattr(sa, "load_model", lambda name: model, raising=False)
     monkeypatch.setattr(sa, "load_dataset", lambda name: few, raising=False)
     monkeypatch.setattr(plt, "show", plt.close)
     teachers, students = map(code_of, handed_out[number])

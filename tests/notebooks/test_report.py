@@ -1,54 +1,81 @@
 """The published report: its stored results, its own pages, and the README's figures."""
 
-import os
+import io
 import re
+import runpy
 import shutil
-from dataclasses import replace
-from urllib.parse import unquote, urlparse
+import subprocess
+from urllib.parse import unquote
 
 import jupytext
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from bs4 import BeautifulSoup
+from chapter_runs import run_chapter
 from playwright.sync_api import sync_playwright
 from scipy import stats
 from typer.testing import CliRunner
 
-from segaudit.bundle import REPORT, REPORT_STUDIES, ROOT
+from segaudit import Study, analysis
+from segaudit.bundle import ROOT
 from segaudit.cli import app
-from segaudit.report import attack, heatmaps, primary, users
-from segaudit.report.edition import Stored, claims, front, lineup
+from segaudit.report.contents import Contents
 from segaudit.statistics import Estimate
 from segaudit.study.reading import read_settings
 
-STAND_IN = "These pictures are of the embedded sample"
+REPORT = ROOT / "data" / "report"
+CONTENTS = Contents.read(ROOT / "notebooks/report/contents.yml")
+NUMBER = re.compile(r"(?<![\w.-])[-+]?\d+(?:\.\d+)?(?![\w-]|\.\d)")
 
 
 @pytest.fixture(scope="module")
-def stored():
-    return Stored.open()
+def main():
+    return Study.open(out=REPORT / "main")
+
+
+@pytest.fixture(scope="module")
+def claims(main):
+    return run_chapter("report/claims", main).variables
+
+
+@pytest.fixture(scope="module")
+def html(tmp_path_factory):
+    """The report, built with no dataset and no network."""
+    folder = tmp_path_factory.mktemp("report")
+    environment = {"SEGAUDIT_DATA": str(folder / "nothing"), "HF_HUB_OFFLINE": "1"}
+    command = ["book", "--no-lessons", "--out", str(folder)]
+    done = CliRunner().invoke(app, command, env=environment, catch_exceptions=False)
+    assert done.stdout.split()[-1] == str(folder / "html" / "index.html")
+    return folder / "html"
+
+
+@pytest.fixture(scope="module")
+def articles(html):
+    pages = {path.name: BeautifulSoup(path.read_bytes(), "html.parser") for path in html.glob("*.html")}
+    return {name: page.article for name, page in pages.items() if page.article}
 
 
 def plain_rows(study, table):
     """With pandas alone, as the manual shows."""
     names = ["model", "dataset", "id"]
-    keys = pd.read_parquet(REPORT / study / "manifest.parquet", columns=["key", *names, "rank"])
+    keys = pd.read_parquet(REPORT / study / "manifest.parquet", columns=["key", *names, "group"])
     return keys.merge(pd.read_parquet(REPORT / study / "results" / table).drop(columns=names), on="key")
 
 
-def test_the_readme_repeats_the_stored_findings(stored):
+def test_the_readme_repeats_the_stored_findings(main):
     """When this fails, run tools/readme.py."""
-    section = re.search(r"<!-- findings -->(.*)<!-- end -->", (ROOT / "README.md").read_text("utf-8"), re.S)[
-        1
-    ]
-    quoted = dict(re.findall(r"- \*\*(.+?)\.\*\* (.+?)(?= - \*\*|$)", " ".join(section.split())))
-    found = front.findings(stored)
-    assert len(quoted) >= 3 and quoted == {topic: found[topic][0] for topic in quoted}
+    readme = (ROOT / "README.md").read_text("utf-8")
+    quoted = re.search(r"<!-- findings -->\n(.*)\n<!-- end -->", readme, re.DOTALL)[1]
+    tool = runpy.run_path(str(ROOT / "tools/readme.py"))
+    assert quoted == tool["findings"](run_chapter("report/index", main).variables)
+
     clicks = plain_rows("main", "primary").query("dataset == 'oxford-iiit-pet' and border == 'ignored'")
     boxes = plain_rows("main", "attack").query("budget == 0.5 and not enclosing")
-    for topic, rows, column in (("One click", clicks, "iou"), ("A plausible box", boxes, "iou_min")):
-        for model, mean in rows.groupby(["model", "dataset"])[column].mean().groupby("model").mean().items():
-            assert re.search(rf"{mean:.3f} \([^)]+\) for {model}", quoted[topic])
+    boxes = boxes[boxes.groupby("dataset").group.transform("nunique") >= 10]
+    for prompt, rows, column in (("one click", clicks, "iou"), ("a sloppy box", boxes, "iou_min")):
+        means = rows.groupby(["model", "dataset"])[column].mean().groupby("model").mean()
+        assert re.search(rf"{prompt} \| {means['sam-vit-b']:.3f} [^|]+\| {means['sam2.1-tiny']:.3f} ", quoted)
 
 
 @pytest.mark.parametrize(
@@ -58,123 +85,157 @@ def test_the_readme_repeats_the_stored_findings(stored):
         ("ignored", {"iou": 0.826, "recall": 0.863, "precision": 0.961}),
     ],
 )
-def test_sam_on_pet_agrees_with_a_separate_implementation(stored, border, figures):
+def test_sam_on_pet_agrees_with_a_separate_implementation(main, border, figures):
     """Those figures are for the same first 100 images, and came from other code."""
-    rows = stored.pet(border).query("model == 'sam-vit-b' and rank < 100")
+    rows = analysis.objects(main, border).query("model == 'sam-vit-b' and rank < 100")
     assert len(rows) == 100
     assert rows[list(figures)].mean().to_dict() == pytest.approx(figures, abs=0.005)
 
 
-@pytest.mark.parametrize("name", REPORT_STUDIES)
-def test_a_stored_study_is_whole_and_is_what_its_file_asks_for(stored, name):
-    study = getattr(stored, name).study
-    asked = read_settings("sample" if name == "sample" else REPORT / name / "study.yml", {})
-    assert study.settings.model_dump(exclude={"out"}) == asked.model_dump(exclude={"out"})
-    assert study.failures().empty and all(len(study.table(table)) for table in asked.tables)
+@pytest.mark.parametrize("folder", CONTENTS.studies, ids=lambda folder: folder.name)
+def test_a_stored_study_is_whole_and_is_what_its_file_asks_for(folder):
+    study = Study.open(out=folder)
+    asked = read_settings("sample" if folder.name == "sample" else folder / "study.yml", {})
+    unasked = {"out"} | ({"tables"} - asked.model_fields_set)
+    assert study.settings.model_dump(exclude=unasked) == asked.model_dump(exclude=unasked)
+    assert study.failures().empty and all(len(study.table(table)) for table in study.settings.tables)
 
 
 def test_the_stored_results_are_small_and_name_no_folder():
-    files = [path for path in REPORT.rglob("*") if path.is_file()]
+    files = [path for path in REPORT.rglob("*") if path.is_file() and ".scratch" not in path.parts]
     assert sum(path.stat().st_size for path in files) < 20e6
-    assert {path.suffix for path in files if ".scratch" not in path.parts} == {
-        ".parquet",
-        ".json",
-        ".yml",
-        ".csv",
-    }
-    for name in REPORT_STUDIES:
-        header = pq.read_schema(REPORT / name / "manifest.parquet").metadata[b"segaudit"].decode()
-        assert not re.search(r'[" ]/\w+/', header + (REPORT / name / "summary.json").read_text("utf-8"))
+    assert {path.suffix for path in files} == {".parquet", ".json", ".yml", ".csv"}
+    for manifest in REPORT.rglob("manifest.parquet"):
+        header = pq.read_schema(manifest).metadata[b"segaudit"].decode()
+        assert not re.search(r'[" ]/\w+/', header + manifest.with_name("summary.json").read_text("utf-8"))
 
 
 def test_the_prose_holds_no_decimal_but_the_protocols_constants():
     notebooks = [*ROOT.glob("notebooks/*.py"), *ROOT.glob("notebooks/report/*.py")]
-    prose = " ".join(cell.source for path in notebooks for cell in jupytext.read(path).cells)
-    assert set(re.findall(r"\d+\.\d+%?|\d+%", prose)) <= {
-        "0.05",
-        "0.1",
-        "0.25",
-        "0.70",
-        "0.8%",
-        "2.1",
-        "5%",
-        "95%",
-    }
+    cells = [cell for path in notebooks for cell in jupytext.read(path).cells]
+    prose = " ".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    constants = {"0.05", "0.1", "0.25", "0.5", "0.70", "0.8%", "2.1", "5%", "95%"}
+    assert set(re.findall(r"\d+\.\d+%?|\d+%", prose)) <= constants
 
 
 @pytest.mark.parametrize(
     ("ours", "verdict"),
     [(Estimate(0.2, 0.1, 0.3), "held"), (Estimate(0.2, 0.1, 0.29), "failed"), (Estimate(0.3), "unclear")],
 )
-def test_a_figure_holds_where_our_interval_contains_it(ours, verdict):
-    assert claims.covers(ours, 0.3) == verdict
+def test_a_figure_holds_where_our_interval_contains_it(claims, ours, verdict):
+    assert claims["covers"](ours, 0.3) == verdict
 
 
-@pytest.mark.parametrize(
-    ("parts", "verdict"),
-    [(["held", "unclear"], "held"), (["held", "failed"], "mixed"), (["failed"], "failed"), ([], "unclear")],
-)
-def test_verdicts_combine(parts, verdict):
-    assert claims.overall(parts) == verdict
+def test_a_separate_draw_adds_its_own_variance(claims):
+    row = claims["accuracy"].iloc[0]
+    assert (row.widened_high - row.ours) / (row.ours_high - row.ours) == pytest.approx((1 + 499 / 100) ** 0.5)
 
 
-def test_a_separate_draw_adds_its_own_variance():
-    assert claims.for_another_draw(Estimate(0.5, 0.375, 0.75), 300, 100) == Estimate(0.5, 0.25, 1)
+def test_a_verdict_follows_the_results(claims, main, monkeypatch):
+    slow = pd.read_csv(REPORT / "stt-latency.csv").assign(seconds=1e6)
+    monkeypatch.setattr(pd, "read_csv", lambda path: slow)
+    again = run_chapter("report/claims", main).variables
+    assert [page["claims"]["speed"]["verdict"] for page in (claims, again)] == ["held", "failed"]
 
 
-def test_a_verdict_follows_the_results(stored):
-    def verdict(results):
-        return next(one.verdict for one in claims.SOURCES["stt-b"](results) if "faster" in one.title)
-
-    timed = [replace(stored, stt_timings=stored.stt_timings.assign(seconds=time)) for time in (1e-6, 1e6)]
-    assert list(map(verdict, timed)) == ["held", "failed"]
-
-
-def test_the_ranking_agrees_with_scipy(stored):
-    means = (
-        plain_rows("models", "attack")
-        .query("budget == 0.5")
-        .groupby("model")[["iou_tight", "iou_min"]]
-        .mean()
+def test_the_ranking_agrees_with_scipy(main):
+    rows = plain_rows("models", "attack").query("budget == 0.5")
+    means = rows.groupby("model")[["iou_tight", "iou_min"]].mean()
+    page = run_chapter("report/models", main).variables
+    assert list(page["ranking"].model) == list(means.iou_min.sort_values(ascending=False).index)
+    assert page["agreements"].tau.iloc[-1] == pytest.approx(
+        stats.kendalltau(means.iou_tight, means.iou_min)[0]
     )
-    tau = stats.kendalltau(means.iou_tight, means.iou_min).statistic
-    pairs = len(means) * (len(means) - 1) // 2
-    said = lineup.ranking(stored.models)[-1]
-    assert f"tau is {tau:z.2f} (" in said and f" {round(pairs * (1 - tau) / 2)} of {pairs} pairs" in said
 
 
-def test_photographs_are_shown_where_they_are_present(fixtures, monkeypatch):
+def test_photographs_are_shown_where_they_are_present(fixtures, main, monkeypatch):
     monkeypatch.setenv("SEGAUDIT_DATA", str(fixtures / "data"))
-    results = Stored.open().main
-    for view in (primary.gallery, attack.worst_boxes, heatmaps.maps, users.widest_spread):
-        text = repr(view(results))
-        assert "true outline" in text and STAND_IN not in text and "absent" not in text
+    page = run_chapter("primary", main)
+    assert 'class="picture' in page.html and "absent" not in page.text
 
 
-def test_the_report_builds_with_no_data_and_reads_offline_on_a_phone(tmp_path, monkeypatch):
+def test_each_figure_on_the_front_page_is_at_the_anchor_that_it_links_to(articles):
+    front = articles["index.html"]
+    cited = [(item.a["href"], item.get_text(" ")) for item in front.select(".finding li")]
+    for table in front.select(".segaudit table"):
+        for place, heading in enumerate(table.select("thead th")[1:], 2):
+            cited += [
+                (heading.a["href"], cell.get_text(" ")) for cell in table.select(f"td:nth-child({place})")
+            ]
+    assert len(cited) > 12
+    for link, text in cited:
+        page, anchor = link.split("#")
+        evidence = articles[page].find(id=anchor).get_text(" ")
+        assert set(NUMBER.findall(text)) - {"0", "1"} <= set(NUMBER.findall(evidence)), (link, text)
+
+
+def test_every_link_leads_to_a_file_and_an_anchor(html, articles):
+    for name, article in articles.items():
+        for link in (unquote(tag["href"]) for tag in article.select("a[href]:not([href^=http])")):
+            file, _, anchor = link.partition("#")
+            assert (html / (file or name)).exists(), (name, link)
+            if anchor and (file or name) in articles:
+                assert articles[file or name].find(id=anchor), (name, link)
+
+
+def test_each_claim_has_an_anchor_a_source_and_its_evidence(claims, articles):
+    for name, claim in claims["claims"].items():
+        box = articles["claims.html"].find(id=f"text-{name}")
+        assert claim["source"] in box.text and claim["verdict"] in box.text and box.a["href"]
+
+
+def numbers_in(cells):
+    """With shares as fractions, as a CSV file has them."""
+    found = re.findall(r"(?<![\w.])([-+]?\d[\d,]*(?:\.\d+)?)(%?)", " ".join(cells))
+    return [round(float(digits.replace(",", "")) / (100 if share else 1), 9) for digits, share in found]
+
+
+def test_every_table_and_chart_is_offered_and_a_download_equals_its_table(html, articles):
+    tables = [figure for article in articles.values() for figure in article.select("figure[id^=table-]")]
+    assert len(tables) == sum(len(list(html.glob(f"downloads/*.{kind}"))) for kind in ("csv", "tex")) / 2 > 30
+    for figure in tables:
+        csv, latex = ((html / link["href"]).read_text("utf-8") for link in figure.select("a.download"))
+        shown = [numbers_in(cell.get_text(" ") for cell in row.select("td.number")) for row in figure("tr")]
+        shown = [number for row in shown for number in row]
+        saved = pd.read_csv(io.StringIO(csv), dtype=str, keep_default_na=False)
+        titles = tuple(heading.text for heading in figure.select("th.number"))
+        assert (
+            numbers_in(saved[[name for name in saved if name.startswith(titles)]].to_numpy().ravel()) == shown
+        )
+        assert set(shown) <= set(numbers_in([latex.replace("\\%", "%")])), figure["id"]
+    for article in articles.values():
+        for chart in article.select(".panel:has(img.chart, img.map)"):
+            assert (html / chart.a["href"]).read_bytes().startswith(b"%PDF")
+
+
+def test_the_downloaded_latex_compiles(html, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    tables = "\n\\clearpage\n".join(path.read_text("utf-8") for path in sorted(html.glob("downloads/*.tex")))
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "all.tex").write_text(f"{preamble}\n{tables}\\end{{document}}", encoding="utf-8")
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, input=b""
+    )
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_the_report_reads_offline_on_a_phone(html):
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
-    monkeypatch.setenv("SEGAUDIT_DATA", str(tmp_path / "nothing"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    done = CliRunner().invoke(app, ["book", "--no-lessons", "--out", str(tmp_path)], catch_exceptions=False)
-    html = tmp_path / "html"
-    assert done.stdout.split()[-1] == str(html / "index.html")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         page, faults = browser.new_page(viewport={"width": 360, "height": 700}), []
         page.route(re.compile("^https?:"), lambda route: (faults.append(route.request.url), route.abort()))
         page.on("pageerror", lambda error: faults.append(error))
-        for name in ("index", "claims", "models", "primary", "heatmaps", "attack", "users"):
+        for name in (listed.name for listed in CONTENTS.pages):
             page.goto((html / f"{name}.html").as_uri())
-            text = page.inner_text("article")
-            assert (STAND_IN in text) == (name not in ("index", "claims", "models")), name
+            text = " ".join(page.locator(".cell_output").all_inner_texts())
             assert not re.search(r"\b(nan|inf|None|Warning:)\b", text) and str(ROOT) not in page.content()
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, name
-            assert bool(page.locator("article img:visible").count()) == (name != "claims")
-            for link in set(
-                page.eval_on_selector_all("a[href^='.'], a[href*='.html']", "a => a.map(x => x.href)")
-            ):
-                assert not link.startswith("file:") or os.path.exists(unquote(urlparse(link).path)), link  # noqa: PTH110
+            assert (html / f"{name}.html").stat().st_size < 1e6
+            if name in ("index", "primary", "attack", "users"):  # the embedded sample stands in for the data
+                assert page.locator("article img.picture").count(), name
         for path in (html / "credits.html", *html.glob("manual/*.html")):
             page.goto(path.as_uri())
             edges = page.eval_on_selector_all("td", "all => all.map(td => td.getBoundingClientRect().right)")

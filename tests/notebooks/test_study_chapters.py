@@ -15,7 +15,7 @@ from studies import TESTS, write_model, write_study
 
 from segaudit import Study, analysis, report, statistics
 from segaudit.analysis import published
-from segaudit.bundle import REPORT
+from segaudit.bundle import ROOT
 from segaudit.report import conclusions
 from segaudit.study import inputs
 
@@ -163,7 +163,9 @@ def test_each_front_page_figure_is_at_the_anchor_that_it_links_to(banded):
 
 
 def test_the_calibration_chapter_takes_its_threshold_as_a_parameter():
-    variables = run_chapter("calibration", Study.open(out=REPORT / "main"), failure_iou=0.6).variables
+    variables = run_chapter(
+        "calibration", Study.open(out=ROOT / "data/report/main"), failure_iou=0.6
+    ).variables
     rows = variables["objects"].query("model == 'sam-vit-b'")
     detected = variables["detection"].iloc[0]
     assert detected.failures == (rows.iou < 0.6).sum()

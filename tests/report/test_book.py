@@ -18,7 +18,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
-from studies import write_data, write_model, write_study
+from studies import calls, write_data, write_model, write_study
 
 from segaudit import Study, report
 from segaudit.bundle import ROOT
@@ -216,3 +216,20 @@ def test_one_chapter_runs_alone_as_the_manual_shows(tmp_path):
     assert (done := run(execute)).returncode == 0, done.stderr
     text = (tmp_path / "calibration-small.ipynb").read_text(encoding="utf-8")
     assert "sample | another | 4 |" in text and "for another" in text and "sam-vit-b" not in text
+
+
+def test_an_executed_notebook_runs_on_its_moved_study_with_another_model(book, tmp_path):
+    """From another folder, by a user who has never seen it. The gate names a model that is now gone."""
+    moved = shutil.copytree(book, tmp_path / "moved")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    write_model(elsewhere, "another")
+    manifest = (moved / "manifest.parquet").read_bytes()
+    command = ["papermill", "../moved/executed/calibration.ipynb", "again.ipynb", "-p", "model", "another.py"]
+    environment = os.environ | {"SEGAUDIT_STUDIES": str(tmp_path / "nothing")}
+    done = subprocess.run(
+        [sys.executable, "-m", *command], cwd=elsewhere, env=environment, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "another" in set(pd.read_parquet(moved / "results/primary", columns=["model"]).model)
+    assert (moved / "manifest.parquet").read_bytes() == manifest
+    assert len(calls(elsewhere)) == 13

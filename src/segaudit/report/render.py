@@ -210,7 +210,9 @@ class Finding:
         self._place.display(note("The last cell of this chapter writes its finding here."))
 
     def write(self, sentences: Iterable[str]) -> None:
-        self._place.update(show(sentences, "finding"))
+        """A mapping gives each sentence the address of its evidence."""
+        links = sentences if isinstance(sentences, Mapping) else None
+        self._place.update(show(sentences, "finding", links=links))
 
 
 def unpack(html: str, page: str) -> tuple[str, dict[str, bytes]]:
