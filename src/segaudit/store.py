@@ -68,6 +68,8 @@ class Store:
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
         self.scratch = self.root / ".scratch"
+        self.encodings = self.root / "encodings"
+        """Where models keep their encodings. They are no results, and are never copied."""
         self._lock = FileLock(self.scratch / "store.lock")
         self._keys: dict[str, dict[str, set[str]]] = defaultdict(dict)
         if (marker := self.root / "format.json").exists():

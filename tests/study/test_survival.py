@@ -246,13 +246,13 @@ def test_only_the_job_that_kills_its_worker_is_a_failure(tmp_path, monkeypatch):
     class Fragile(cluster.Cluster):
         """Image 1 takes down whichever job runs beside it, as it would on a worker with two threads."""
 
-        def submit(self, job):
-            seen.append(job.data.ids[0])
+        def submit(self, bundle):
+            seen.append(bundle[0].data.ids[0])
             future = Future()
             if seen[-1] == "smith01" or (seen[-1] == "smith03" and seen.count("smith03") == 1):
                 future.set_exception(distributed.KilledWorker("job", None, 1))
             else:
-                future.set_result(jobs.run_on_worker(job))
+                future.set_result(jobs.run_on_worker(bundle))
             return future
 
     distributed, seen = pytest.importorskip("distributed"), []

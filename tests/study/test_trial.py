@@ -20,7 +20,9 @@ LOADS = []
 class Tuned(ModelSpec):
     """A checkpoint that works only with the preprocessing in `source`, through the output in `licence`."""
 
-    def load(self, device=None):
+    encoder_weights = ""
+
+    def load(self, device=None, share=True):
         LOADS.append(self.preprocessing)
         spec = self
 

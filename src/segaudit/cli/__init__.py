@@ -288,6 +288,22 @@ def verify(
 
 
 @command()
+def encodings(
+    folder: Annotated[Path, Argument(help="A study's folder, or a store that several share.")],
+    delete: Annotated[bool, Option("--delete", help="Delete them. No result is lost.")] = False,
+) -> None:
+    """Show or delete the image encodings that a study keeps. They can reveal its pictures."""
+    from segaudit.models.encodings import Encodings
+    from segaudit.study.folder import store_of
+
+    kept = Encodings(store_of(folder.resolve()).encodings)
+    if delete:
+        echo(f"Deleted {kept.delete() / 1e6:,.0f} MB of encodings.")
+    else:
+        echo(f"{kept.size() / 1e6:,.0f} MB of encodings are in {kept.folder}.")
+
+
+@command()
 def lessons(
     out: Annotated[Path, Option(help="The folder to write them to.")] = Path("lessons"),
     solutions: Annotated[bool, Option("--solutions", help="Keep the solutions, folded.")] = False,

@@ -121,6 +121,10 @@ class Model(ABC):
         reduced = self.precision != "float32"
         return torch.autocast(self.device.type, getattr(torch, self.precision) if reduced else None, reduced)
 
+    def forget_image(self) -> None:
+        """Free the latest embedding."""
+        self._last = None
+
     def embed(self, image: np.ndarray, *, fresh: bool = False) -> Embedding:
         """Encode an (H, W, 3) uint8 RGB image. Unless `fresh`, an earlier encoding of it may be used."""
         if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)):

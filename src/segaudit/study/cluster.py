@@ -40,10 +40,10 @@ class Cluster:
         self._client: Any = None
         self._asked, self._capacity = -1.0, 1
 
-    def submit(self, job: Job) -> Future:
+    def submit(self, jobs: list[Job]) -> Future:
         if self._client is None:
             self._open()
-        return self._executor.submit(run_on_worker, job)
+        return self._executor.submit(run_on_worker, jobs)
 
     def capacity(self) -> int:
         """How many jobs to keep in flight. Workers may come and go, so it is asked again each second."""
@@ -58,7 +58,7 @@ class Cluster:
             self._asked, self._capacity = time.monotonic(), sum(min(n, _JOBS_A_WORKER) for n in threads)
         return max(1, self._capacity)
 
-    def outcomes(self, future: Future) -> list[Outcome] | None:
+    def outcomes(self, future: Future) -> list[list[Outcome]] | None:
         """Dask gives a dead worker's jobs to others. None if it gave up, since those died too."""
         from distributed import KilledWorker
 

@@ -2,8 +2,8 @@
 
 import json
 import time
+from collections import defaultdict
 from functools import lru_cache
-from itertools import groupby
 
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError
@@ -24,7 +24,7 @@ def _cost(table: Table, settings: str, pixels: int) -> Cost:
 
 def weight(job: Job, encode: float = _ENCODE, decode: float = 1, pixels: int = _TYPICAL_PIXELS) -> float:
     costs = [_cost(task.table, task.settings, pixels) for task in job.tasks]
-    shared = encode if job.tasks and not job.timed else 0
+    shared = encode if job.tasks and job.encodes else 0
     return shared + sum(cost.encodings * encode + cost.prompts * decode for cost in costs)
 
 
@@ -37,20 +37,22 @@ def _first_readable(jobs: list[Job]) -> Sample:
 
 
 def estimate_seconds(jobs: list[Job]) -> float:
-    """For one process here. Each model is loaded, and timed on one image and a few prompts."""
+    """For one process, with no kept encoding. Each model is timed on one image and a few prompts."""
     total = 0.0
-    for _, group in groupby(jobs, lambda job: job.model.fingerprint):
-        of_model = list(group)
+    by_model, encode_seconds = defaultdict(list), dict[str, float]()
+    for job in jobs:
+        by_model[job.model.fingerprint].append(job)
+    for of_model in by_model.values():
         sample = _first_readable(of_model)
         start = time.perf_counter()
-        model, _ = loaded(of_model[0].model, of_model[0].device)
+        model, _, encoder = loaded(of_model[0].model, of_model[0].device)
         ready = time.perf_counter()
         prompt = make_prompt(sample, "box" if "box" in model.prompts else "deepest")
         model.predict(sample.image, [prompt])
         encoded = time.perf_counter()
         model.predict(sample.image, [prompt] * _PROBES)
         decode = (time.perf_counter() - encoded) / _PROBES
-        encode = max(0, encoded - ready - decode)
+        encode = encode_seconds.setdefault(encoder, max(0, encoded - ready - decode))
         total += ready - start + sum(weight(job, encode, decode, sample.mask.size) for job in of_model)
         del model
     return total

@@ -28,6 +28,16 @@ def stored_manifest(out: Path) -> Manifest | None:
         return None
 
 
+def store_of(out: Path) -> Store:
+    """The store of a study's folder, finished or not, or the store that `out` itself is."""
+    if stored := stored_manifest(out):
+        return stored.store
+    for root in (out / "results", out):
+        if (root / "format.json").is_file():
+            return Store(root)
+    raise SegauditError(f"{out} holds no study and no store of results.")
+
+
 def require_ours(out: Path, store: Store) -> None:
     """Refuse a folder in which a run would replace someone else's files."""
     taken = [name for name in (NAME, SUMMARY) if (out / name).exists()]

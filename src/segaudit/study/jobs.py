@@ -14,6 +14,7 @@ from segaudit.corruptions import corrupt
 from segaudit.datasets import Dataset
 from segaudit.datasets.sample import Sample
 from segaudit.models.catalogue import ModelSpec
+from segaudit.models.encodings import Encodings
 from segaudit.tables.base import Rows, Table, Variant
 
 if TYPE_CHECKING:
@@ -23,7 +24,16 @@ PACKAGES = ("segaudit", "torch", "transformers", "segment-anything", "numpy", "p
 MODEL_FAULTS = (Exception, SystemExit)
 """What a model's code may raise on one object. Its `sys.exit()` must not end the study as a success."""
 
-_models: dict[tuple[str, str | None], tuple["Model", str]] = {}
+
+class Loaded(NamedTuple):
+    model: "Model"
+    environment: str
+    """The hardware and the versions that it runs on."""
+    encoder: str
+
+
+_ModelKey = tuple[str, str | None, bool]
+_models: dict[_ModelKey, Loaded] = {}
 _device = threading.Lock()
 
 
@@ -59,6 +69,13 @@ class Job:
     """Those of one object stand together."""
     device: str | None
     scratch: Path
+    encodings: Encodings | None
+    encodes: bool
+    """Whether it is the first to need its encoding. A timed job counts its own."""
+
+    def shares_encoding_with(self, other: "Job") -> bool:
+        same_picture = self.data is other.data and self.corruption == other.corruption
+        return same_picture and encoder_of(self.model) == encoder_of(other.model)
 
     @property
     def timed(self) -> bool:
@@ -88,23 +105,40 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
-def loaded(spec: ModelSpec, device: str | None, keep: int = 1) -> tuple["Model", str]:
-    """The model, loaded once, and what it runs on. Only the latest `keep` models stay in memory."""
+def encoder_of(spec: ModelSpec) -> str:
+    """Equal for the models that hold one encoder between them."""
+    return spec.encoder_weights or spec.fingerprint
+
+
+def loaded(
+    spec: ModelSpec, device: str | None, *, keep: int = 1, alone: bool = False, share: bool = True
+) -> Loaded:
+    """The model, loaded once. Those of the latest `keep` encoders stay in memory, or if `alone` no other."""
     from segaudit.measurements.latency import hardware
 
-    key = spec.fingerprint, device
+    key, encoder = (spec.fingerprint, device, share), encoder_of(spec)
+    others = [other for other in dict.fromkeys(held.encoder for held in _models.values()) if other != encoder]
+    kept = [encoder, *others[::-1]][:keep]
+    _drop([other for other, held in _models.items() if other != key and (alone or held.encoder not in kept)])
+    for other, held in _models.items():
+        if other != key:
+            held.model.forget_image()
     if key not in _models:
-        unload(keep - 1)
-        model = spec.load(device)
+        model = spec.load(device, share=share)
         software = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
-        _models[key] = model, f"{hardware(model.device)}; {software}"
+        _models[key] = Loaded(model, f"{hardware(model.device)}; {software}", encoder)
     return _models[key]
 
 
-def unload(keep: int = 0) -> None:
-    while len(_models) > keep:
-        del _models[next(iter(_models))]
+def _drop(keys: list[_ModelKey]) -> None:
+    for key in keys:
+        del _models[key]
+    if keys:
         gc.collect()
+
+
+def unload() -> None:
+    _drop(list(_models))
 
 
 def read_objects(job: Job) -> Objects | str:
@@ -124,7 +158,8 @@ def run_job(job: Job, objects: Objects | str, keep: int = 1) -> Iterator[Outcome
     if isinstance(objects, str):
         yield from ((task, objects) for task in job.tasks)
         return
-    model, environment = loaded(job.model, job.device, keep)
+    model, environment, _ = loaded(job.model, job.device, keep=keep, alone=job.timed)
+    model.encodings = job.encodings
     for task in job.tasks:
         names = {"key": task.key, "model": job.model.name, "dataset": job.dataset, "id": task.id}
         progress = job.progress_file(task) if job.scratch.is_dir() else None
@@ -139,11 +174,13 @@ def run_job(job: Job, objects: Objects | str, keep: int = 1) -> Iterator[Outcome
             yield task, stamped or f"The table {task.table.name!r} gave no rows."
 
 
-def run_on_worker(job: Job) -> list[Outcome]:
-    """A worker's threads take turns at the model, so one reads the next image while another computes.
+def run_on_worker(jobs: list[Job]) -> list[list[Outcome]]:
+    """Jobs that share an encoding. Threads take turns at the model, so one reads while another computes.
 
-    Jobs come model by model, but may cross where one ends, so the previous model is kept too.
+    Jobs come encoder by encoder, but may cross where one ends, so the previous one is kept too.
     """
-    objects = read_objects(job)
+    first_objects = read_objects(jobs[0])
     with _device:
-        return list(run_job(job, objects, keep=2))
+        return [
+            list(run_job(job, first_objects if job is jobs[0] else read_objects(job), keep=2)) for job in jobs
+        ]

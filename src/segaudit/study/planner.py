@@ -1,10 +1,8 @@
 """From settings to tasks, and from the tasks that have no rows yet to jobs."""
 
-import json
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +13,10 @@ from segaudit.measurements.drawn import is_detections
 from segaudit.models.catalogue import ModelSpec
 from segaudit.realism import PUBLISHED, Realism
 from segaudit.store import Store
-from segaudit.study import renewal, tasks, trial, whole_volumes
+from segaudit.study import renewal, scheduling, tasks, trial, whole_volumes
 from segaudit.study.cluster import Cluster
 from segaudit.study.inputs import Data, Object, distinct_names, open_models, with_each_epoch
-from segaudit.study.jobs import Job, Task, unload
+from segaudit.study.jobs import Job, unload
 from segaudit.study.manifest import DataRecord, Manifest
 from segaudit.study.runner import Runner
 from segaudit.study.settings import Settings
@@ -39,15 +37,6 @@ class _Settled(NamedTuple):
     @property
     def needs_boxes(self) -> bool:
         return "point" not in self.spec.prompts or self.spec.preprocessing in trial.TUNED_ON_BOXES
-
-
-class _Place(NamedTuple):
-    """What the tasks of one job have in common, besides their model."""
-
-    timed: bool
-    dataset: str
-    image: int
-    corruption: tuple[str, int]
 
 
 class Planner:
@@ -232,7 +221,7 @@ class Planner:
         for place in filter(self._needs_trial, range(len(self.specs))):
             spec = self.specs[place]
             variants = list(TRIAL.candidates(spec.prompts, self._given_choice(place)))
-            for preprocessing in reversed(spec.preprocessings):  # the likeliest last, so that it stays loaded
+            for preprocessing in spec.preprocessings:
                 candidate = spec.with_preprocessing(preprocessing)
                 self._by_fingerprint.setdefault(candidate.fingerprint, candidate)
                 for dataset, rank, found in self._objects_of(TRIAL):
@@ -283,32 +272,7 @@ class Planner:
         return plan[plan.key.isin(missing)]
 
     def jobs(self, plan: pd.DataFrame) -> list[Job]:
-        """Model by model, so that each is loaded once. A model's timings come first."""
-        corruption_of = cache(lambda table, settings: table.corruption(json.loads(settings)))
-        gathered: dict[str, dict[_Place, list[Task]]] = defaultdict(lambda: defaultdict(list))
-        images, names = {}, {}
-        for row in plan.drop_duplicates("key").itertuples():
-            table, image = table_called(row.table), self.data[row.dataset].objects[row.id].image
-            images[id(image)], names[row.weights] = image, row.model
-            place = _Place(table.timed, row.dataset, id(image), corruption_of(table, row.settings))
-            gathered[row.weights][place].append(Task(table, row.key, row.id, row.object, row.settings))
-
-        jobs = []
-        for weights, by_place in gathered.items():
-            # The first image is timed last, and so is already embedded when its other work starts.
-            timed = [place for place in reversed(by_place) if place.timed]
-            for place in [*timed, *(place for place in by_place if not place.timed)]:
-                job = Job(
-                    model=replace(self._by_fingerprint[weights], name=names[weights]),
-                    dataset=place.dataset,
-                    data=images[place.image],
-                    corruption=(*place.corruption, self.settings.seed),
-                    tasks=tuple(sorted(by_place[place], key=lambda task: task.id)),
-                    device=self.settings.device,
-                    scratch=self.store.scratch,
-                )
-                jobs.append(job)
-        return jobs
+        return scheduling.jobs(plan, self._by_fingerprint, self.data, self.settings, self.store)
 
     def compute(self, plan: pd.DataFrame) -> None:
         """Measure the tasks that have no rows, and have not failed in this run."""

@@ -44,7 +44,7 @@ def still_holds(job: Job, store: Store) -> bool:
     objects = read_objects(job)
     if isinstance(objects, str):
         return False
-    model, environment = loaded(job.model, job.device)
+    model, environment, _ = loaded(job.model, job.device)
     for task in job.tasks:
         stored = store.read(task.table.name, [task.key])
         try:

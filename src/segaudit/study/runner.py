@@ -37,6 +37,21 @@ class _Claim(NamedTuple):
     lock: BaseFileLock
 
 
+def _bundles(claims: Iterator[_Claim | None]) -> Iterator[list[_Claim]]:
+    """Neighbours that share an encoding, for one worker. An empty bundle means: wait, and ask again."""
+    bundle: list[_Claim] = []
+    for claim in claims:
+        if bundle and not (claim and claim.job.shares_encoding_with(bundle[0].job)):
+            yield bundle
+            bundle = []
+        if claim:
+            bundle.append(claim)
+        else:
+            yield []
+    if bundle:
+        yield bundle
+
+
 class Runner:
     """Claims are file locks, which the system frees when a run dies. No run ever blocks while holding one."""
 
@@ -82,21 +97,23 @@ class Runner:
         """A job whose workers died may only have run beside the one at fault, so it runs again alone."""
         unload()
         suspects: list[Job] = []
-        flying: dict[Future, _Claim] = {}
+        flying: dict[Future, list[_Claim]] = {}
 
         def collect(timeout: float | None) -> None:
             for future in wait(flying, timeout, FIRST_COMPLETED).done:
-                claim = flying.pop(future)
-                outcomes = cluster.outcomes(future)
-                if outcomes is None and len(jobs) > 1:
-                    suspects.append(claim.job)
-                    self._release(claim.lock)
-                else:
-                    self._finish(claim, outcomes or [(task, _KILLED) for task in claim.job.tasks])
+                bundle, outcomes = flying.pop(future), cluster.outcomes(future)
+                for place, claim in enumerate(bundle):
+                    if outcomes is not None:
+                        self._finish(claim, outcomes[place])
+                    elif len(jobs) > 1:
+                        suspects.append(claim.job)
+                        self._release(claim.lock)
+                    else:
+                        self._finish(claim, [(task, _KILLED) for task in claim.job.tasks])
 
-        for claim in self._claims(jobs):
-            if claim:
-                flying[cluster.submit(claim.job)] = claim
+        for bundle in _bundles(self._claims(jobs)):
+            if bundle:
+                flying[cluster.submit([claim.job for claim in bundle])] = bundle
             else:
                 time.sleep(_PAUSE_SECONDS)
             collect(0)

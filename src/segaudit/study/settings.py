@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, create_model, model
 
 from segaudit.datasets.options import DataOptions
 from segaudit.errors import SegauditError, require_known
-from segaudit.models import PRECISIONS
+from segaudit.models import PRECISIONS, encodings
 from segaudit.seeds import SEED
 from segaudit.tables import TABLES, TRIAL, Table, table_called
 from segaudit.tables.sections import Count, Distinct, Listed, MaskChoice, Prompt, Section, Size, Whole, one_of
@@ -96,6 +96,7 @@ class Settings(ModelSettings):
     published: Annotated[str, one_of("published study", "stt-b", "breps")] | None = None
     private: bool = False
     device: str | None = None
+    encodings_gb: Annotated[float, Field(ge=0, le=1e6)] = encodings.CAP / 1e9
     out: str | None = None
     store: str | None = None
 

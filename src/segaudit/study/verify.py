@@ -64,7 +64,7 @@ class _Inputs:
             raise SegauditError(f"Results of {row.table!r} are missing from {store.root}.")
         table, variant = TABLES[row.table], json.loads(row.settings)
         sample = Objects(part, (*table.corruption(variant), self.manifest.settings.seed)).current
-        model, _ = loaded(spec, device)
+        model = loaded(spec, device, share=False).model
         worst = largest_difference(table.verify(model, sample, variant, stored))
         return {
             "table": row.table,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Budget = Annotated[float, Field(gt=0, lt=1)]
 Method = Annotated[str, one_of("attack method", "bounded", "paper")]
+BOUNDED_VERSION, PAPER_VERSION = 1, 2
 PAPER_COST = 260
 """The paper's attack, with its gradients, in decoded prompts."""
 
@@ -74,6 +75,9 @@ class Attack(Table[AttackSettings]):
             if budgets:
                 search = {"budgets": sorted(budgets), "enclosing": enclosing}
                 yield common | search | {"evaluations": settings.evaluations}
+
+    def version_of(self, variant: Variant) -> int:
+        return BOUNDED_VERSION if _is_bounded(variant) else PAPER_VERSION
 
     def cost(self, variant: Variant, pixels: int) -> Cost:
         return Cost(len(variant["budgets"]) * variant["evaluations"] if _is_bounded(variant) else PAPER_COST)
