@@ -256,15 +256,6 @@ def test_tolerance_curve_is_in_numeric_order():
     assert [(pixels, round(one.value, 6)) for pixels, one in curve.items()] == [(2, 0.3), (12, 0.9)]
 
 
-def test_across_users_by_hand():
-    boxes = pd.DataFrame({"id": list("aaab"), "group": "g", "iou": [0.2, 0.5, 0.8, 1], "ciou_loss": 0.1})
-    first, second = statistics.across_users(boxes).itertuples()
-    assert (first.iou, first.iou_sd, first.iou_range, first.catastrophic) == pytest.approx(
-        (0.5, 0.3, 0.6, 1 / 3)
-    )
-    assert second.boxes == 1 and np.isnan(second.iou_sd)
-
-
 @given(st.integers(0, 1000))
 def test_rank_agreement_is_kendalls_tau_of_the_means(seed):
     first, second = np.random.default_rng(seed).integers(4, size=(2, 4, 6))  # ties are common

@@ -14,7 +14,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, stdtrit
 
-from segaudit.metrics import CATASTROPHIC_IOU
 from segaudit.seeds import SEED
 
 MIN_GROUPS = 10
@@ -457,20 +456,3 @@ def tolerance_curve(table: pd.DataFrame) -> dict[int, Estimate]:
     """Mean boundary F1 by tolerance in pixels, from a table's `f1_at_<n>px` columns."""
     columns = {int(name[len("f1_at_") : -len("px")]): name for name in table if name.startswith("f1_at_")}
     return {pixels: mean(table[columns[pixels]], table.group) for pixels in sorted(columns)}
-
-
-def across_users(boxes: pd.DataFrame, *by: str) -> pd.DataFrame:
-    """From a row a box to a row an object, for each value of `by`, so that every object weighs the same.
-
-    `iou` and `ciou_loss` are means over its boxes, `iou_sd` the sample deviation (NaN with one box),
-    `iou_range` the best less the worst, and `catastrophic` the share of boxes with IoU under 0.25.
-    """
-    objects = boxes.assign(failed=boxes.iou < CATASTROPHIC_IOU).groupby([*by, "id", "group"], observed=True)
-    summary = objects.agg(
-        iou=("iou", "mean"),
-        iou_sd=("iou", "std"),
-        ciou_loss=("ciou_loss", "mean"),
-        catastrophic=("failed", "mean"),
-        boxes=("iou", "size"),
-    )
-    return summary.assign(iou_range=objects.iou.max() - objects.iou.min()).reset_index()

@@ -1,5 +1,7 @@
 """A study's tables, as the chapters take them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -15,9 +17,10 @@ def _in_study_order(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(model=pd.Categorical(rows.model, [model.name for model in study.models], ordered=True))
 
 
-def table(study: Study, name: str) -> pd.DataFrame:
-    """One of the study's tables, computed if it is missing."""
-    return _in_study_order(study, study.table(name))
+def table(study: Study, name: str, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """One of the study's tables, computed if it is missing. It has `columns` even if nothing was measured."""
+    rows = study.table(name)
+    return _in_study_order(study, rows.reindex(columns=list(dict.fromkeys([*rows, *columns]))))
 
 
 def headline(study: Study, name: str) -> pd.DataFrame:

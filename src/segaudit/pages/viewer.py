@@ -47,7 +47,7 @@ class View:
     jumps: Mapping[str, tuple[Cell, ...]]
     """A button's label, and its one cell or a cliff's two. The map opens on the first; the last is dashed."""
     masks: Mapping[Cell, str]
-    """In COCO's run-length code."""
+    """In COCO's run-length code. Those of the jumps' cells are shown."""
     image: np.ndarray | None
     truth: np.ndarray | None
 
@@ -145,7 +145,8 @@ def viewer_html(views: Sequence[View]) -> Markup:
 
 def _data(view: View) -> dict[str, Any]:
     """What the script reads. There, pairs are [across, down]."""
-    masks = {cell: decode_mask(mask, view.size) for cell, mask in view.masks.items()}
+    stops = {cell for cells in view.jumps.values() for cell in cells}
+    masks = {cell: decode_mask(mask, view.size) for cell, mask in view.masks.items() if cell in stops}
     reach = [view.lefts.min(), view.tops.min(), view.rights.max(), view.bottoms.max()]
     jumps = []
     for label, cells in view.jumps.items():
@@ -209,7 +210,8 @@ def _around(boxes: Sequence[Sequence[int]], size: tuple[int, int]) -> list[int]:
 
 def _layer(mask: np.ndarray, colour: str, opacity: int) -> str:
     """A PNG to lay over the image: a solid line around the mask, and `opacity` (0 to 255) inside it."""
-    size = [max(1, round(side * LONGEST_SIDE / max(mask.shape))) for side in mask.shape[::-1]]
+    longest = np.clip(max(mask.shape), LONGEST_SIDE // 2, LONGEST_SIDE)  # a small mask gets a fine line too
+    size = [max(1, round(side * longest / max(mask.shape))) for side in mask.shape[::-1]]
     inside = cv2.resize(mask.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
     width = 1 + 2 * max(1, round(max(cv2.boundingRect(inside)[2:]) / 400))
     line = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((width, width), np.uint8))

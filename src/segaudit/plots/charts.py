@@ -3,7 +3,7 @@
 `settings` go to `Axes.set`. seaborn is imported where it is used, since that takes a second.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import cycle
 from typing import Any
 
@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from segaudit.plots.style import COLOURS, DASHES, GUIDE, UNIT, look, panel, put_legend, shortened, styled
-from segaudit.realism import Realism
+from segaudit.plots.style import DASHES, GUIDE, UNIT, look, panel, put_legend, shortened, styled
 
 
 def _models(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
@@ -154,21 +153,3 @@ def frontier(result: pd.DataFrame, **settings: Any) -> Figure:
         axes.plot(rows.seconds, rows.iou, markersize=7, **style)
     axes.locator_params("x", nbins=5)
     return _with_legend(figure, _model_entries(result, linestyle=""))
-
-
-@styled
-def losses(values: np.ndarray, gammas: Mapping[str, Realism]) -> Figure:
-    """A histogram of boxes' CIoU losses, under some Gamma densities."""
-    import seaborn as sns
-
-    figure, axes = panel()
-    end = max(0.8, values.max())
-    sns.histplot(x=values, stat="density", bins=24, binrange=(0, end), color="#bbbbbb", linewidth=0, ax=axes)
-    xs = np.linspace(end / 200, end, 200)
-    lines: list[tuple[str, dict[str, Any]]] = [
-        (name, {"color": COLOURS[-1], "linestyle": DASHES[at]}) for at, name in enumerate(gammas)
-    ]
-    for name, style in lines:
-        axes.plot(xs, gammas[name].pdf(xs), **style)
-    axes.set(xlabel="CIoU loss to the tight box", ylabel="Density")
-    return _with_legend(figure, lines)

@@ -9,6 +9,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
+from segaudit.measurements.adaptive import find_cliffs
 from segaudit.measurements.boxgrid import Heatmap
 from segaudit.metrics import decode_mask
 from segaudit.plots.pictures import GROUND, overlays
@@ -59,14 +60,18 @@ def draw_over_image(axes: Axes, heatmap: Heatmap, image: np.ndarray | None) -> N
 
 @styled
 def draw_grid(axes: Axes, heatmap: Heatmap, evaluated: bool = False) -> None:
-    """IoU by the box's width and height, or else which boxes were `evaluated`. A cross is the tight box."""
+    """IoU and cliffs by the box's size, or else which boxes were `evaluated`. A cross is the tight box."""
     xs, ys = (np.r_[s[0] - 0.5, (s[1:] + s[:-1]) / 2, s[-1] + 0.5] for s in (heatmap.widths, heatmap.heights))
     values = heatmap.evaluated.astype(float) if evaluated else heatmap.iou
     colours = ListedColormap(["#dddddd", "#333333"]) if evaluated else "viridis"
     shown = axes.pcolorfast(xs, ys, values, cmap=colours, vmin=0, vmax=1)
+    if not evaluated:
+        rows, columns = find_cliffs(heatmap.iou, heatmap.evaluated)[0].T
+        dots = np.clip(150 / max(heatmap.iou.shape), 0.7, 5) ** 2  # about one cell
+        axes.scatter(heatmap.widths[columns], heatmap.heights[rows], dots, CLIFF_COLOUR, marker="s", lw=0)
     row, column = heatmap.tight_cell
     axes.plot(heatmap.widths[column], heatmap.heights[row], "X", color="white", mec="black", markersize=9)
-    axes.set(xlabel="Box width (pixels)", ylabel="Box height (pixels)", ylim=ys[[-1, 0]])
+    axes.set(xlabel="Box width (pixels)", ylabel="Box height (pixels)", xlim=xs[[0, -1]], ylim=ys[[-1, 0]])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.grid(False)

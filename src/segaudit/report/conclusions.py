@@ -19,7 +19,7 @@ from segaudit.report.sentences import (
 )
 from segaudit.study import Study
 
-_MOST_MODELS = 4
+MOST_MODELS = 4
 """With more, a finding sums them up, and leaves each one's figures to the tables."""
 
 
@@ -53,7 +53,7 @@ def calibration(objects: pd.DataFrame, scores: pd.DataFrame, detection: pd.DataF
     said = miscalibration(scores)
     detected = analysis.overall(detection)
     said.append(f"A failure is a mask with IoU under {detected.threshold.iloc[0]:g}.")
-    if len(detected) <= _MOST_MODELS:
+    if len(detected) <= MOST_MODELS:
         said += [_detection(row) for _, row in detected.iterrows()]
     elif len(tested := detected.dropna(subset="agreement")):
         said.append(f"Agreement detects failures with AUROC {for_each(tested, 'agreement', '.2f')}.")
@@ -110,9 +110,9 @@ def primary(
     return said + cautions(objects) + notes
 
 
-def _contrasts(changes: pd.DataFrame) -> list[str]:
+def contrasts(changes: pd.DataFrame) -> list[str]:
     """Clauses on differences in one measure: one a model, or of many models one a verdict."""
-    if len(changes) <= _MOST_MODELS:
+    if len(changes) <= MOST_MODELS:
         return [contrast(row) for _, row in changes.iterrows()]
     relations = {
         "better": "is better than",
@@ -133,9 +133,9 @@ def paired(objects: pd.DataFrame, changes: pd.DataFrame, by_choice: pd.DataFrame
     if objects.model.nunique() == 1:
         return [f"This study has one model, {objects.model.iloc[0]}, so there is nothing to compare."]
     in_iou = analysis.overall(changes).query("measure == 'iou'")
-    said = [sentence(f"{where(changes)}, {clause}") for clause in _contrasts(in_iou)]
+    said = [sentence(f"{where(changes)}, {clause}") for clause in contrasts(in_iou)]
     for choice, rows in analysis.overall(by_choice).groupby("mask_choice", sort=False):
-        said += [f"With the {choice} mask of both, {clause}." for clause in _contrasts(rows)]
+        said += [f"With the {choice} mask of both, {clause}." for clause in contrasts(rows)]
     for prompt, models in objects.groupby("prompt", sort=False).model:
         if models.nunique() == 1:
             said.append(
@@ -150,7 +150,7 @@ def harm(changes: pd.DataFrame, kind: str) -> list[str]:
     if overall.empty:
         return []
     worst = overall.sort_values("difference", kind="stable").drop_duplicates("model")
-    if len(worst) > _MOST_MODELS:
+    if len(worst) > MOST_MODELS:
         worst = worst.iloc[[0, -1]]
     said = []
     for _, row in worst.sort_values("model").iterrows():
@@ -175,6 +175,6 @@ def harm(changes: pd.DataFrame, kind: str) -> list[str]:
 
 def stress(stressed: pd.DataFrame, corruptions: pd.DataFrame, prompts: pd.DataFrame) -> list[str]:
     said = harm(corruptions, "corruption") + harm(prompts, "other prompt")
-    if stressed.model.nunique() > _MOST_MODELS:
+    if stressed.model.nunique() > MOST_MODELS:
         said.append("Those are the models that lose most and least. The tables have the others.")
     return said + cautions(stressed)

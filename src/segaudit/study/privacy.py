@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from segaudit.measurements.drawn import UNKNOWN
+
 WITHHELD = "withheld"
 
 
@@ -22,6 +24,8 @@ def without_names(rows: pd.DataFrame, plan: pd.DataFrame, dataset_names: Mapping
         "group": _aliases(plan.group, "group"),
     }
     aliases |= {column: _aliases(rows[column], column) for column in ("user", "volume") if column in rows}
+    if "user" in rows:  # boxes that name no one are not one person's
+        aliases["user"] = {**aliases["user"], UNKNOWN: UNKNOWN}
     numbered = {column: rows[column].map(aliases[column]) for column in aliases if column in rows}
     withheld = {column: WITHHELD for column in ("name", "reason") if column in rows}
     return rows.assign(**numbered, **withheld)

@@ -30,7 +30,7 @@ class Users(Table[UsersSettings]):
     metrics = known_metrics("iou")
     conditions = ("source",)
     filters = ("source", "device")
-    scorecard = {"iou": "Users' boxes"}
+    scorecard = {"iou": "Imperfect boxes"}
     chapter = "users"
 
     def variants(self, request: Request[UsersSettings]) -> Iterator[Variant]:
