@@ -88,7 +88,13 @@ def _draws(groups: int, rows: int, seed: tuple[int, int]) -> np.ndarray:
     return np.bincount(drawn.ravel(), minlength=rows * groups).reshape(rows, groups).astype(float)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
+def _unseen_weights(weight: float, seed: tuple[int, int]) -> np.ndarray:
+    """(RESAMPLES, 2): the weight of the unseen group at each end of the range."""
+    return np.random.default_rng((*seed, RESAMPLES)).gamma(weight, size=(RESAMPLES, 2))
+
+
+@lru_cache(maxsize=24)
 def _exponential_weights(groups: int, rows: int, seed: tuple[int, ...]) -> np.ndarray:
     """(rows, groups): each group's weight in a Bayesian bootstrap."""
     return np.random.default_rng(seed).standard_exponential((rows, groups))
@@ -155,9 +161,7 @@ def _plausible_means(
         [_exponential_weights(count, rows, (*seed, start)) @ per_group for start, rows in blocks]
     ).T
     typical_size = sizes @ sizes / sizes.sum()  # of the group that a random object is in
-    unseen = typical_size * np.random.default_rng((*seed, RESAMPLES)).gamma(
-        unseen_weight, size=(RESAMPLES, 2)
-    )
+    unseen = typical_size * _unseen_weights(unseen_weight, seed)
     return (totals + unseen @ ends) / (objects + unseen.sum(1))
 
 
@@ -185,8 +189,9 @@ def in_pooled_datasets(datasets: ArrayLike, groups: ArrayLike) -> np.ndarray:
 
     If there is no such dataset, all count, and the mean has no interval.
     """
-    members = pd.Series(np.asarray(groups)).groupby(np.asarray(datasets))
-    large = members.transform("nunique").to_numpy() >= MIN_GROUPS
+    (strata, count), (codes, _) = _codes(datasets), _codes(groups)
+    distinct_groups = np.unique(codes * count + strata)
+    large = np.bincount(distinct_groups % max(count, 1), minlength=count)[strata] >= MIN_GROUPS
     return large if large.any() else ~large
 
 
@@ -199,19 +204,18 @@ def mean_of_means(
     bounds: Bounds | None = None,
 ) -> Estimate:
     """The mean over the `in_pooled_datasets` of each one's mean. Each dataset is resampled on its own."""
-    rows = pd.DataFrame(
-        {"value": np.asarray(values, float), "dataset": np.asarray(datasets), "group": np.asarray(groups)}
-    )
-    rows = rows[in_pooled_datasets(datasets, groups)]
-    strata = [stratum for _, stratum in rows.groupby("dataset")]
+    kept = in_pooled_datasets(datasets, groups)
+    numbers, names = np.asarray(values, float)[kept], np.asarray(groups)[kept]
+    codes, count = _codes(np.asarray(datasets)[kept])
+    strata = [codes == code for code in range(count)]
     if not strata:
         return Estimate(np.nan)
-    value = float(np.mean([stratum.value.to_numpy().mean() for stratum in strata]))
-    if strata[0].group.nunique() < MIN_GROUPS or not np.isfinite(value) or np.ptp(rows.value) <= _TIE:
+    value = float(np.mean([numbers[stratum].mean() for stratum in strata]))
+    if _codes(names[strata[0]])[1] < MIN_GROUPS or not np.isfinite(value) or np.ptp(numbers) <= _TIE:
         return Estimate(value)
-    ends, unseen_weight = _range_ends(rows.value.to_numpy(), bounds), UNSEEN_WEIGHT / len(strata)
+    ends, unseen_weight = _range_ends(numbers, bounds), UNSEEN_WEIGHT / count
     plausible = [
-        _plausible_means(stratum.value.to_numpy(), stratum.group, ends, unseen_weight, (seed, place))
+        _plausible_means(numbers[stratum], names[stratum], ends, unseen_weight, (seed, place))
         for place, stratum in enumerate(strata)
     ]
     return _with_interval(value, np.mean(plausible, axis=0))
@@ -249,13 +253,14 @@ class _SignFlips:
         else:
             flips = [np.zeros((1, count), bool)]  # the data as they are
             flips += (_random_flips(count, rows, (seed, start)) for start, rows in _blocks(FLIPS, count))
-        flipped = np.vstack([block @ per_group for block in flips])
-        both_parts = (flipped[:, 2] > 0) & (flipped[:, 2] < count)
-        parts = np.stack([flipped, per_group.sum(0) - flipped])[:, both_parts]
-        means = parts[..., 0] / parts[..., 1]
+        sums, weights, groups = np.vstack([block @ per_group for block in flips]).T
+        all_sums, all_weights, _ = per_group.sum(0)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            means = np.stack([sums / weights, (all_sums - sums) / (all_weights - weights)])
         means[abs(means) < _TIE] = 0
-        self.lows, self.highs = np.full(len(flipped), -np.inf), np.full(len(flipped), np.inf)
-        self.lows[both_parts], self.highs[both_parts] = means.min(0), means.max(0)
+        both_parts = (groups > 0) & (groups < count)
+        self.lows = np.where(both_parts, np.minimum(*means), -np.inf)
+        self.highs = np.where(both_parts, np.maximum(*means), np.inf)
 
     @property
     def p(self) -> float:
@@ -324,18 +329,24 @@ def compare(table: pd.DataFrame, column: str, baseline: str, by: str = "model") 
     `table` has `id`, `group`, and one row for each object and value of `by`. If it has several values of
     `dataset`, the difference is the mean over the `in_pooled_datasets`.
     """
-    pooled = "dataset" in table and table.dataset.nunique() > 1
-    identity = ["dataset", "id"] if pooled else ["id"]
-    base = table.loc[table[by] == baseline, [*identity, column]]
-    names, tests, tallies = [], [], []
-    for name, rows in table[table[by] != baseline].groupby(by, sort=False, observed=True):
-        pairs = rows.merge(base, on=identity, suffixes=("", "_base"), validate="one_to_one")
-        if pooled:
-            pairs = pairs[in_pooled_datasets(pairs.dataset, pairs.group)]
-        change = pairs[column].astype(float) - pairs[f"{column}_base"].astype(float)
+    datasets, count = _codes(table.dataset if "dataset" in table else np.zeros(len(table)))
+    objects, groups = _codes(table.id)[0] * count + datasets, _codes(table.group)[0]
+    values, (sides, labels) = (
+        table[column].to_numpy(float, na_value=np.nan),
+        pd.factorize(table[by].to_numpy()),
+    )
+    if not pd.Index(objects * len(labels) + sides).is_unique:
+        raise ValueError(f"An object has several rows for one {by}, so it cannot be paired.")
+    is_baseline = labels[sides] == baseline
+    partners = pd.Index(objects[is_baseline]).get_indexer(objects)
+    names, tests, tallies = labels[labels != baseline].tolist(), [], []
+    for side in np.flatnonzero(labels != baseline):
+        paired = np.flatnonzero((sides == side) & (partners >= 0))
+        if count > 1:
+            paired = paired[in_pooled_datasets(datasets[paired], groups[paired])]
+        change = values[paired] - values[is_baseline][partners[paired]]
         wins, losses = int((change > _TIE).sum()), int((change < -_TIE).sum())
-        names.append(name)
-        tests.append(_SignFlips(change, pairs.group, pairs.dataset if pooled else None, SEED))
+        tests.append(_SignFlips(change, groups[paired], datasets[paired] if count > 1 else None, SEED))
         tallies.append((wins, losses, len(change) - wins - losses))
     p_values = np.array([test.p for test in tests])
     levels, corrected = _holm_levels(p_values), holm(p_values)
