@@ -22,7 +22,7 @@ ONE_MASK = {"stt", "robust-sam", "medsam", "scribbleprompt"}
 SIDE = 128
 
 
-@pytest.fixture(scope="module", params=["stand-in", *FAMILIES])
+@pytest.fixture(scope="module", params=["stand-in", *(name for name in FAMILIES if name != "onnx")])
 def model(request):
     model = StandIn() if request.param == "stand-in" else shrunken.model(request.param, SIDE)
     if request.param == "mobile-sam":  # its encoder comes in one size; the stem and the downsamplers remain

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from segaudit.errors import SegauditError, require_known
-from segaudit.models import PRECISIONS, hub, sources
+from segaudit.models import PRECISIONS, hub, onnx_files, sources
 from segaudit.models.entries import CATALOGUE, FAMILIES, ON_SAM2, SAM2_SIDES, SHARE_ENCODERS, family_called
 
 if TYPE_CHECKING:
     from segaudit.models.base import Model
 
 log = logging.getLogger(__name__)
-_SCRIPT = "script"
+_SCRIPT, _ONNX = "script", "onnx"
 _encoder_digests: dict[str, str] = {}
 """By fingerprint, since hashing an encoder reads all of it."""
 
@@ -56,7 +56,7 @@ class ModelSpec:
     @property
     def code_versions(self) -> tuple[str, ...]:
         """The versions past the first of the code that runs. A preprocessing may be another family's."""
-        names = dict.fromkeys([self.family, self.preprocessing])
+        names = dict.fromkeys([*(spec.family for spec in self.lineage), self.preprocessing])
         versions = {name: family_called(name).version for name in names}
         return tuple(f"{name}-v{version}" for name, version in versions.items() if version > 1)
 
@@ -85,10 +85,19 @@ class ModelSpec:
     @property
     def encoder_identity(self) -> str:
         """Equal for models that make the same encoding of every image. Empty where that is not known."""
+        if self._encoder_model:
+            return self._encoder_model.encoder_identity
         if not self.encoder_weights:
             return ""
         parts = self.encoder_weights, self.preprocessing, self.precision, *self.code_versions
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
+
+    @property
+    def _encoder_model(self) -> "ModelSpec | None":
+        """For an exported decoder, its base as it is used."""
+        if self.family != _ONNX or self.base is None:
+            return None
+        return replace(self.base, preprocessings=(self.preprocessing,), precision=self.precision)
 
     def with_preprocessing(self, preprocessing: str) -> Self:
         """The same weights, with that question settled."""
@@ -125,6 +134,12 @@ class ModelSpec:
         from segaudit.models import sharing
         from segaudit.models.base import choose_device
 
+        if self.family == _ONNX:
+            from segaudit.models import onnx_model
+
+            base = self._encoder_model._build_identified(device, share) if self._encoder_model else None
+            settings = {"name": self.name, "device": device, "precision": self.precision}
+            return onnx_model.build(self.files, base, preprocessing=self.preprocessing, **settings)
         if self.family not in SHARE_ENCODERS:
             return self._build(device, self._state())
         state = self._canonical_state()
@@ -247,9 +262,15 @@ def _checkpoint(name: str, source: str, files: tuple[Path, ...], base: str | Pat
 
 def _base(base: str | Path) -> ModelSpec:
     """Refused before it is opened, so that no file can have a script run by naming it as its base."""
-    if Path(str(base).strip()).suffix == ".py":
-        raise SegauditError(f"A base must be weights, not a Python file such as {base}.")
+    path = Path(str(base).strip()).expanduser()
+    if path.suffix == ".py" or sources.is_export(path):
+        raise SegauditError(f"A base must be PyTorch weights, not a Python file or an export such as {base}.")
     return _resolve(base, None)
+
+
+def _base_advice(family: str) -> str:
+    example = next(name for name, entry in CATALOGUE.items() if entry.family == family)
+    return f"Name the model that it came from, as in --base {example}, or base='{example}' in Python."
 
 
 def _family_and_base(files: tuple[Path, ...], base: str | Path | None) -> tuple[str, ModelSpec | None]:
@@ -262,10 +283,7 @@ def _family_and_base(files: tuple[Path, ...], base: str | Path | None) -> tuple[
         found = next((key for key, family in FAMILIES.items() if re.search(family.marker, lines)), None)
         parts = {key.split(".")[0].removeprefix("sam_") for key in state}
         decoder_alone = "mask_decoder" in parts and not {"image_encoder", "vision_encoder"} & parts
-        example = next(name for name, entry in CATALOGUE.items() if entry.family == (found or "sam"))
-        advice = (
-            f"Name the model that it was tuned from, as in --base {example}, or base='{example}' in Python."
-        )
+        advice = _base_advice(found or "sam")
         if decoder_alone and base is None:
             raise SegauditError(f"it holds a decoder but no image encoder. {advice}")
         if found is None and base is None:
@@ -326,6 +344,40 @@ def _preprocessings(key: str, file: Path, base: ModelSpec | None) -> tuple[str, 
     return tuple(dict.fromkeys([*likely, *family.preprocessings] or [key]))
 
 
+def _export(name: str, path: Path, base: str | Path | None) -> ModelSpec:
+    """An ONNX decoder, with its exported encoder or else over the encoder of a base."""
+    other_part = Path(base).expanduser().absolute() if str(base).endswith(".onnx") and base else None
+    decoder, encoder = onnx_files.find_parts(path, other_part)
+    under = None
+    if encoder:
+        files, preprocessings = decoder.files + encoder.files, decoder.preprocessings(encoder)
+        if base and not other_part:
+            log.warning(f"{name} runs behind its own {encoder.path.name}, and not the encoder of {base}.")
+    elif decoder.is_sam2:
+        # SAM 2's exporters move two layers of the decoder into the encoder's file.
+        raise SegauditError(
+            f"Cannot load {path}: it is SAM 2's decoder alone. Name its encoder's .onnx with --base."
+        )
+    else:
+        under = _base(base) if base else None
+        if under is None or under.family in (*ON_SAM2, "stt"):
+            raise SegauditError(f"Cannot load {path}: it is SAM's decoder alone. {_base_advice('sam')}")
+        files, preprocessings = decoder.files, _preprocessings(under.family, path, under)
+    digest = sources.digest(files)
+    return ModelSpec(
+        name,
+        _ONNX,
+        files,
+        digest,
+        decoder.prompts,
+        False,
+        preprocessings,
+        path.name,
+        is_checkpoint=True,
+        base=under,
+    )
+
+
 def _resolve(spec: str | Path, base: str | Path | None) -> ModelSpec:
     text, path = str(spec).strip(), Path(str(spec).strip()).expanduser().absolute()
     if not isinstance(spec, str | Path) or not text:
@@ -336,8 +388,10 @@ def _resolve(spec: str | Path, base: str | Path | None) -> ModelSpec:
         return _scripted(path)
     if path.exists():
         name = path.resolve().name if path.is_dir() else path.stem
+        if sources.is_export(path):
+            return _export(name, path, base)
         return _checkpoint(name, path.name, tuple(sources.local_files(path)), base)
-    if isinstance(spec, str) and "/" not in text and not text.endswith((*sources.SUFFIXES, ".py")):
+    if isinstance(spec, str) and "/" not in text and not text.endswith((*sources.SUFFIXES, ".py", ".onnx")):
         require_known("model", text, CATALOGUE)
     place = hub.address(text) if isinstance(spec, str) else None
     if place is None:
@@ -353,6 +407,10 @@ def _settled(
 ) -> ModelSpec:
     require_known("precision", precision, PRECISIONS)
     found = _resolve(spec, base)
+    if found.family == _ONNX and found.base is None and precision != "float32":
+        raise SegauditError(
+            f"{found.name} is an ONNX export, which runs at the precision that it was saved in."
+        )
     if found.family != _SCRIPT:
         found = replace(found, precision=precision)
     elif precision not in ("float32", found.precision):
@@ -374,7 +432,9 @@ def resolve_model(
     A user's checkpoint is built once, uncopied, so that a fault in it shows before any long work.
     """
     found = _settled(spec, precision, preprocessing, base, name)
-    if found.is_checkpoint:
+    if found.family == _ONNX:
+        found._build_identified("cpu", share=False)
+    elif found.is_checkpoint:
         from segaudit.models.checkpoints import lent
 
         found._build("cpu", lent(found._state()))

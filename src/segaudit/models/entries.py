@@ -83,6 +83,8 @@ FAMILIES = {
     # These have SAM's tensors, so no marker finds them.
     "medsam": Family(_KIN + "medsam", r"(?!)", ("box",)),
     "scribbleprompt": Family(_KIN + "scribbleprompt", r"(?!)"),
+    # An export is built from its files, not from tensors.
+    "onnx": Family("segaudit.models.onnx_model", r"(?!)", differentiable=False),
 }
 ON_SAM2 = ("sam2", "sam-hq2")
 """The families whose parts fit SAM 2's, and not SAM's."""

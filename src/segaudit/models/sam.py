@@ -13,6 +13,25 @@ from segaudit.models.decoder import Attention, Decoder, Layer
 from segaudit.models.frame import Frame, Size
 from segaudit.models.twoway import Encoding, TwoWayModel
 
+_MEAN = torch.tensor([123.675, 116.28, 103.53]).view(3, 1, 1)
+_DEVIATION = torch.tensor([58.395, 57.12, 57.375]).view(3, 1, 1)
+
+
+def resized(image: np.ndarray, frame: Frame) -> np.ndarray:
+    return np.array(Image.fromarray(image).resize(frame.resized[::-1], Image.Resampling.BILINEAR))
+
+
+def encoder_input(
+    image: np.ndarray,
+    frame: Frame,
+    device: torch.device,
+    mean: Tensor = _MEAN,
+    deviation: Tensor = _DEVIATION,
+) -> Tensor:
+    height, width = frame.resized
+    pixels = torch.from_numpy(resized(image, frame)).to(device).permute(2, 0, 1)[None]
+    return F.pad((pixels - mean) / deviation, (0, frame.side - width, 0, frame.side - height))
+
 
 class SamModel(TwoWayModel):
     """A segment-anything `Sam`. Its kin override `frame`, `_pixels` or `_features`."""
@@ -46,11 +65,7 @@ class SamModel(TwoWayModel):
         return Frame.padded(size, self.side)
 
     def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
-        height, width = frame.resized
-        resized = np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
-        pixels = torch.from_numpy(resized).to(self.device).permute(2, 0, 1)[None]
-        pixels = (pixels - self.network.pixel_mean) / self.network.pixel_std
-        return F.pad(pixels, (0, self.side - width, 0, self.side - height))
+        return encoder_input(image, frame, self.device, self.network.pixel_mean, self.network.pixel_std)
 
     def _features(self, pixels: Tensor) -> Tensor | Encoding:
         """The image embedding, (1, 256, h, w)."""

@@ -16,6 +16,12 @@ from segaudit.models.twoway import Encoding, TwoWayModel
 _MEAN, _DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
+def encoder_input(image: np.ndarray, frame: Frame, device: torch.device) -> Tensor:
+    """Resized on the CPU, so that every device sees the same."""
+    square = transforms.resize(torch.from_numpy(image).permute(2, 0, 1)[None], list(frame.resized))
+    return transforms.normalize(square.to(device) / 255, _MEAN, _DEVIATION)
+
+
 class Sam2(TwoWayModel):
     """A transformers `Sam2Model`."""
 
@@ -56,9 +62,7 @@ class Sam2(TwoWayModel):
         return Frame.stretched(size, self.side)
 
     def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
-        """Resized on the CPU, so that every device sees the same."""
-        square = transforms.resize(torch.from_numpy(image).permute(2, 0, 1)[None], list(frame.resized))
-        return transforms.normalize(square.to(self.device) / 255, _MEAN, _DEVIATION)
+        return encoder_input(image, frame, self.device)
 
     def _features(self, pixels: Tensor) -> Encoding:
         """The image embedding, then the backbone's maps at twice and at four times its resolution."""

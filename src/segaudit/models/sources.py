@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from segaudit.errors import SegauditError
+from segaudit.models import onnx_files
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +85,13 @@ def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
     return [folder / name for name in files], [entry for entry in entries if entry.is_dir()]
 
 
+def is_export(path: Path) -> bool:
+    """Whether this is an ONNX file, or a folder of them with no checkpoint."""
+    if path.is_dir():
+        return not _contents(path)[0] and bool(onnx_files.files_in(path))
+    return path.suffix == ".onnx" and path.is_file()
+
+
 def models_in(path: Path) -> dict[str, Path]:
     """The models of a folder of epochs, by name and in natural order. Empty if `path` is one model, or none.
 
@@ -92,6 +100,8 @@ def models_in(path: Path) -> dict[str, Path]:
     """
     if path.is_dir():
         files, folders = _contents(path)
+        if is_export(path):
+            files, folders = onnx_files.exports_in(path), []
         if files:
             folders = [folder for folder in folders if folder.name.startswith("checkpoint-")]
         if files and files[0].name in STANDARD:

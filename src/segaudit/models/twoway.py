@@ -120,10 +120,14 @@ class TwoWayModel(Model):
         self, embedding: Embedding, prompts: Prompts, mask_choice: str, feedback: bool
     ) -> Round:
         cells = self.side // 4
-        if prompts.masks is not None and prompts.masks.shape[1:] != (cells, cells):
-            raise SegauditError(
-                f"{self.name} takes earlier logits of {cells} x {cells}, as decode_round gives them, "
-                f"not {tuple(prompts.masks.shape[1:])}."
-            )
+        check_earlier_logits(self.name, prompts, cells)
         logits, scores = self._low_resolution(embedding, prompts, self.only_choice or mask_choice, feedback)
         return Round(embedding.frame.upscale(logits, cells), scores, logits if feedback else None)
+
+
+def check_earlier_logits(model: str, prompts: Prompts, cells: int) -> None:
+    if prompts.masks is not None and prompts.masks.shape[1:] != (cells, cells):
+        raise SegauditError(
+            f"{model} takes earlier logits of {cells} x {cells}, as decode_round gives them, "
+            f"not {tuple(prompts.masks.shape[1:])}."
+        )

@@ -19,7 +19,7 @@ _LIMIT = 50
 """Logits are cut off here, where the sigmoid of their negative is still far from float32's zero."""
 
 
-class _ProbabilityFrame(Frame):
+class ProbabilityFrame(Frame):
     def upscale(self, logits: Tensor, cells: int | None = None) -> Tensor:
         """Resize probabilities, as the makers do. Both classes', as 1 - p has no precision near 1."""
         both = torch.cat([logits, -logits]).clamp(min=-_LIMIT).sigmoid()
@@ -27,18 +27,20 @@ class _ProbabilityFrame(Frame):
         return inside - outside
 
 
+def encoder_input(image: np.ndarray, frame: Frame, device: torch.device) -> Tensor:
+    square = resize(image, frame.resized, order=3, preserve_range=True, anti_aliasing=True).astype(np.uint8)
+    scaled = (square - square.min()) / max(1, np.ptp(square))
+    return torch.from_numpy(scaled).to(device, torch.float32).permute(2, 0, 1)[None]
+
+
 class MedSam(SamModel):
     """Any weights that are used in MedSAM's way."""
 
     def frame(self, size: Size) -> Frame:
-        return _ProbabilityFrame.stretched(size, self.side)
+        return ProbabilityFrame.stretched(size, self.side)
 
     def _pixels(self, image: np.ndarray, frame: Frame) -> Tensor:
-        square = resize(image, frame.resized, order=3, preserve_range=True, anti_aliasing=True).astype(
-            np.uint8
-        )
-        scaled = (square - square.min()) / max(1, np.ptp(square))
-        return torch.from_numpy(scaled).to(self.device, torch.float32).permute(2, 0, 1)[None]
+        return encoder_input(image, frame, self.device)
 
 
 class _Published(MedSam):
