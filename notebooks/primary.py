@@ -135,6 +135,36 @@ curves = analysis.means(
 show(per_dataset(draw_tolerance, curves), "tolerance", "Boundary F1, with any 95% intervals.", empty="")
 
 # %% [markdown]
+# ## Whole volumes
+#
+# Where the images are slices, a class's masks are stacked and scored once in 3D. That weighs a slice by its
+# area, where a mean of slices gives an organ's small ends as much say as its middle. Only the slices that
+# hold the class are prompted, so no mask can appear above or below it: these figures assume a user who finds
+# its first and last slice.
+
+# %%
+volumes = analysis.table(study, "volumes")
+in_3d = ["dice", "slice_dice", "hd95", "slice_hd95"]
+titles = {"objects": "Volumes and classes", "dice": "Dice, 3D"}
+caption = "Volumes that were drawn whole. Dice and HD95 are in 3D, each beside its mean over slices."
+show(
+    analysis.means(volumes, in_3d),
+    "volumes",
+    caption,
+    titles=titles,
+    empty="This study has no whole volumes.",
+)
+
+# %%
+by_class = analysis.by_class(volumes, in_3d)
+show(by_class, "volume-classes", "The same by class.", titles=titles | {"objects": "Volumes"}, empty="")
+
+# %%
+titles |= {"label": "Class", "hd95_unit": "Unit", "prompted": "Slices prompted, from 0"}
+each = volumes.filter(["dataset", "model", "volume", "label", *in_3d, "hd95_unit", "prompted", "slices"])
+show(each, "each-volume", "One prompt on each slice listed.", titles=titles, fold="Each volume", empty="")
+
+# %% [markdown]
 # ## Geometry
 #
 # An area ratio above 1 is a mask that is too large, and many components are a mask in fragments.

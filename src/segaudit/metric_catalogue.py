@@ -45,6 +45,9 @@ METRICS = {
         Metric("hd95", "HD95", "lower", _POSITIVE, unit_column="hd95_unit", form=".1f"),
         Metric("catastrophic", "Catastrophic", "lower", form=".1%"),
         Metric("confident_failure", "Confident failures", "lower", form=".1%"),
+        # Beside a volume's own figures
+        Metric("slice_dice", "Dice, mean of slices"),
+        Metric("slice_hd95", "HD95, mean of slices", "lower", _POSITIVE, unit_column="hd95_unit", form=".1f"),
         # Geometry
         Metric("area_ratio", "Area over true area", None, _POSITIVE, form=".2f"),
         Metric("centroid_error", "Centroid error", "lower", _POSITIVE, unit="px", form=".1f"),

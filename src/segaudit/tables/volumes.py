@@ -23,7 +23,6 @@ class Volumes(Table[Section]):
     size = "all"
     whole_volumes = True
     metrics = known_metrics("dice", "iou", "hd95")
-    filters = ("label",)
 
     def variants(self, request: Request[Section]) -> Iterator[Variant]:
         yield {"prompt": request.model.prompt, "mask_choice": request.mask_choice, "seed": request.seed}
