@@ -12,6 +12,7 @@ parts:
       - file: paired
       - file: stress
       - file: calibration
+      - file: clicks
   - caption: Boxes
     chapters:
       - file: heatmaps
@@ -34,6 +35,7 @@ parts:
       - file: manual/families
       - file: manual/data
       - file: manual/collect
+      - file: manual/clicks
       - file: manual/boxes
       - file: manual/metrics
       - file: manual/notebooks

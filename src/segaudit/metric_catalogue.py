@@ -66,6 +66,14 @@ METRICS = {
         Metric("boundary_iou_tight", "Boundary IoU, tight"),
         Metric("boundary_iou_min", "Boundary IoU, min"),
         Metric("boundary_iou_max", "Boundary IoU, max"),
+        # Corrective clicks
+        *(Metric(f"noc_{iou}", f"NoC@{iou}", "lower", (1, 20), form=".2f") for iou in (85, 90, 95)),
+        *(Metric(f"nof_{iou}", f"NoF@{iou}", "lower", form=".1%") for iou in (85, 90, 95)),
+        *(Metric(f"iou_at_{click}", f"IoU at click {click}") for click in (1, 3, 5, 10, 20)),
+        Metric("iou_area", "Area under IoU by click"),
+        Metric("worse_clicks", "Clicks that lower IoU", "lower", form=".1%"),
+        Metric("iou_standard", "IoU-Standard"),
+        Metric("iou_anywhere", "Mean IoU over the object"),
         # Heatmaps
         Metric("cliffs", "Cliffs", "lower", _POSITIVE, form=",.0f"),
         Metric("steepest_drop", "Steepest drop", "lower"),

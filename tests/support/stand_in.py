@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from segaudit.datasets.sample import Sample
-from segaudit.models.base import Decoded, Model
+from segaudit.models.base import Decoded, Model, Round
 
 
 class StandIn(Model):
@@ -29,6 +29,16 @@ class StandIn(Model):
         tolerance = self.tolerance * (0.5 if mask_choice == "single" else 1)
         logits = torch.minimum(inside, 40 * (tolerance - (pixels - pixels[row, column]).norm(dim=-1)))
         return Decoded(logits, (logits > 2).sum((1, 2)) / (logits > -2).sum((1, 2)).clamp(min=1))
+
+    def _decode_prompts(self, embedding, prompts, mask_choice, feedback):
+        """For a subclass that lists "clicks": after the box, each click adds its own mask or removes it."""
+        logits = torch.full((len(prompts), *embedding.frame.size), -1.0, device=self.device)
+        if prompts.boxes is not None:
+            logits, _ = self._decode(embedding, prompts.boxes, mask_choice)
+        for points, labels in zip(prompts.points.unbind(1), prompts.labels.unbind(1), strict=True):
+            clicked, scores = self._decode(embedding, points, mask_choice)
+            logits = torch.where(labels[:, None, None] > 0, logits.maximum(clicked), logits.minimum(-clicked))
+        return Round(logits, scores, None)
 
 
 def ellipse(size=(60, 80), centre=(38, 28), radii=(20, 14), id="ellipse"):

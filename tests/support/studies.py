@@ -8,15 +8,26 @@ import yaml
 from PIL import Image
 
 from segaudit.study import Study
+from segaudit.tables import FIRST_DEFAULTS
 
 TESTS = Path(__file__).parent
 QUICK = {
-    "objects": {"primary": "all", "stress": 3, "latency": 1, "attack": 2, "heatmap": 1, "users": 2},
+    "objects": {
+        "primary": "all",
+        "stress": 3,
+        "latency": 1,
+        "attack": 2,
+        "heatmap": 1,
+        "users": 2,
+        "click_map": 0,
+    },
     "stress": {"prompts": ["centroid"], "corruptions": ["blur"]},
     "latency": {"repeats": 1},
     "attack": {"methods": ["bounded"], "budgets": [0.25, 0.5], "enclosing": [], "evaluations": 6},
     "heatmap": {"window": 5},
     "users": {"simulated": 3},
+    "click_attack": {"clicks": 2, "evaluations": 4},
+    "click_map": {"cells": 30},
     "device": "cpu",
 }
 _MODEL = """
@@ -122,5 +133,5 @@ def assert_same_tables(one, other):
             study.table(name).drop(columns=["seconds", "peak_memory_mb", "hardware"], errors="ignore")
             for study in (one, other)
         )
-        assert len(left)
+        assert len(left) or name not in FIRST_DEFAULTS
         pd.testing.assert_frame_equal(left, right, check_exact=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from manual import examples
-from studies import write_study, write_volumes
+from studies import write_model, write_study, write_volumes
 
 import segaudit.study
 from segaudit import SegauditError, tables
@@ -25,7 +25,8 @@ from segaudit.tables.base import Subject
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
-    Study.open(write_study(folder, models="near.py", tables=list(TABLES), limit=2)).run()
+    model = write_model(folder, "versatile", prompts=("point", "box", "clicks")).name
+    Study.open(write_study(folder, models=model, tables=list(TABLES), objects={}, limit=2)).run()
     return folder / "out"
 
 

@@ -2,6 +2,7 @@
 # A size takes a prefix of a seeded draw, so after raising one, `make report` measures only what is new.
 title: SAM ViT-B and SAM 2.1 tiny
 models: [sam-vit-b, sam2.1-tiny]
+tables: [primary, stress, latency, attack, heatmap, users]
 objects: {primary: 0, stress: 0, latency: 0, attack: 20, heatmap: 0, users: 20}
 data:
   - source: oxford-iiit-pet

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, echo
 
+from segaudit.cli import clicks
+from segaudit.cli.measuring import CsvOrPicture, Ids, list_losses, measure
 from segaudit.cli.options import FAILED, Device, Limit, Seed, app, command, data_options, study_options
-from segaudit.errors import SegauditError, require_known
+from segaudit.errors import SegauditError
 
 if TYPE_CHECKING:
     from segaudit.report.contents import Contents
     from segaudit.study import Study
 
-_PICTURES = (".png", ".jpg", ".pdf", ".svg")
 _Finished = Annotated[Path | None, Argument(help="A finished study's folder. Default: the published report.")]
 
 
@@ -39,16 +40,6 @@ def _published_report() -> "Contents":
     from segaudit.report.contents import Contents
 
     return Contents.read(ROOT / "notebooks" / "report" / "contents.yml")
-
-
-def _list_losses(study: "Study") -> None:
-    failures = study.failures().drop_duplicates(["model", "dataset", "id"])
-    for model, objects in failures.groupby("model", sort=False).size().items():
-        echo(
-            f"Objects on which {model} failed, counted against it until a run succeeds: {objects}.", err=True
-        )
-    if skipped := len(study.skipped()):
-        echo(f"Files or objects skipped in loading: {skipped}. `segaudit check` says why.", err=True)
 
 
 def _dry_run(study: "Study") -> None:
@@ -91,7 +82,7 @@ def run(
     written = [opened.out / "summary.json"]
 
     def publish(finished: Study) -> None:
-        _list_losses(finished)
+        list_losses(finished)
         try:
             if not no_book:
                 written.append(report.build(finished))
@@ -130,73 +121,35 @@ def book(
     echo(report.build(study.copy_to(out) if out else study))
 
 
-def _measure(table: str, out: Path, options: dict[str, Any], **section: Any) -> None:
-    """One table as a file. Until that is written, the rows are kept beside it, to resume from."""
-    import shutil
-
-    from segaudit.cli.files import flat, write_pictures
-    from segaudit.export import write_csv
-    from segaudit.study import Study
-
-    require_known("kind of file for --out:", out.suffix.lower(), (".csv", *_PICTURES * (table != "primary")))
-    if missing := [flag for flag, name in (("--model", "models"), ("--data", "data")) if name not in options]:
-        raise SegauditError(f"Give {' and '.join(missing)}.")
-    if out.is_dir():
-        raise SegauditError(f"{out} is a folder, and --out names a file.")
-    drawn = out.suffix.lower() != ".csv"
-    size = section.pop("ids") or options.get("limit") or (1 if drawn or table == "heatmap" else "all")
-    partial = out.with_name(f"{out.name}.partial")
-    if partial.exists() and not (partial / "results").is_dir():
-        raise SegauditError(f"{partial} is in the way. Move it, or choose another --out.")
-    settings: dict[str, Any] = {table: section} if section else {}
-    study = Study.prepare(None, out=partial, tables=[table], objects={table: size}, **settings, **options)
-    finished = study.compute()
-    _list_losses(finished)
-    rows = finished.table(table)
-    if drawn:
-        rows = rows[~rows.failed]
-    if rows.empty:
-        raise SegauditError("Nothing could be measured.")
-    written = write_pictures(study, table, rows, out) if drawn else [write_csv(flat(table, rows), out)]
-    echo("\n".join(map(str, written)))
-    if not finished.failures().empty:
-        raise Exit(FAILED)
-    shutil.rmtree(partial)
-
-
-_Ids = Annotated[list[str] | None, Option("--id", help="Only this object. Repeatable.")]
-_CsvOrPicture = Annotated[Path, Option(help="A .csv file, or a picture: .png, .jpg, .pdf or .svg.")]
-
-
 @command(study_options, data_options)
 def evaluate(
     out: Annotated[Path, Option(help="The .csv file to write.")],
     prompt: Annotated[str | None, Option(help="deepest, centroid, random, near_boundary or box.")] = None,
-    ids: _Ids = None,
+    ids: Ids = None,
     **options: Any,
 ) -> None:
     """Every metric for each object, from one prompt."""
-    _measure("primary", out, options | {"prompt": prompt}, ids=ids)
+    measure("primary", out, options | {"prompt": prompt}, ids=ids)
 
 
 @command(study_options, data_options)
 def heatmap(
-    out: _CsvOrPicture,
+    out: CsvOrPicture,
     method: Annotated[str, Option(help="adaptive or exhaustive.")] = "adaptive",
     cells: Annotated[
         str | None, Option(help="Boxes a side, around the tight box, or all. Default: 49.")
     ] = None,
     step: Annotated[int, Option(help="Pixels between neighbouring boxes.", min=1)] = 1,
-    ids: _Ids = None,
+    ids: Ids = None,
     **options: Any,
 ) -> None:
     """The IoU of boxes of every size around an object. One object, unless --limit or --id."""
-    _measure("heatmap", out, options, ids=ids, method=method, window=cells, step=step)
+    measure("heatmap", out, options, ids=ids, method=method, window=cells, step=step)
 
 
 @command(study_options, data_options)
 def attack(
-    out: _CsvOrPicture,
+    out: CsvOrPicture,
     method: Annotated[str, Option(help="bounded or paper.")] = "bounded",
     budget: Annotated[
         list[float] | None,
@@ -204,14 +157,18 @@ def attack(
     ] = None,
     enclosing: Annotated[bool, Option("--enclosing", help="Boxes must contain the tight box.")] = False,
     evaluations: Annotated[int | None, Option(help="Boxes tried for each budget.")] = None,
-    ids: _Ids = None,
+    ids: Ids = None,
     **options: Any,
 ) -> None:
     """The worst and the best box for each object. A picture is of one object, unless --limit or --id."""
     if method == "paper" and (budget or enclosing or evaluations):
         raise SegauditError("--budget, --enclosing and --evaluations belong to --method bounded.")
     budgets = {"budgets": [], "enclosing": [], "enclosing" if enclosing else "budgets": budget or [0.5]}
-    _measure("attack", out, options, ids=ids, methods=method, evaluations=evaluations, **budgets)
+    measure("attack", out, options, ids=ids, methods=method, evaluations=evaluations, **budgets)
+
+
+for _function in (clicks.interact, clicks.click_map, clicks.attack_clicks):
+    command(study_options, data_options)(_function)
 
 
 @command(data_options)

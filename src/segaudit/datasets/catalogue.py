@@ -31,6 +31,10 @@ SOURCES = {
     "grabcut": Source("GrabCut (Rother, Kolmogorov and Blake, 2004).", _BREPS),
     "berkeley": Source("Berkeley (McGuinness and O'Connor, 2010), on images of Martin et al., 2001.", _BREPS),
     "davis": Source("DAVIS (Perazzi et al., 2016).", _BREPS),
+    "davis345": Source(
+        "DAVIS (Perazzi et al., 2016): the 345 frames on which clicks are counted.",
+        "https://github.com/uncbiag/SegNext",
+    ),
     "coco-mval": Source("COCO-MVal, drawn from COCO (Lin et al., 2014).", _BREPS),
     "coco": Source("COCO (Lin et al., 2014).", "https://cocodataset.org"),
     "tetris": Source("TETRIS (Moskalenko et al., 2024).", _BREPS),
@@ -54,6 +58,7 @@ _UNPACKED = {
     "grabcut": ["GrabCut"],
     "berkeley": ["Berkeley"],
     "davis": ["DAVIS"],
+    "davis345": ["DAVIS345"],
     "coco-mval": ["COCO_MVal"],
     "coco": ["COCO"],
     "tetris": ["TETRIS"],

@@ -1,7 +1,5 @@
 """What the field reports of one object's IoUs, click by click."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,6 +8,12 @@ ROUNDS = 20
 TARGETS = (85, 90, 95)
 """IoUs, in percent."""
 REPORTED_CLICKS = (1, 3, 5, 10, 20)
+CLICK_METRICS = (
+    *(f"{count}_{target}" for count in ("noc", "nof") for target in TARGETS),
+    *(f"iou_at_{click}" for click in REPORTED_CLICKS),
+    "iou_area",
+    "worse_clicks",
+)
 
 
 def clicks_needed(ious: ArrayLike, target: float) -> int:
@@ -18,7 +22,7 @@ def clicks_needed(ious: ArrayLike, target: float) -> int:
     return int(reached.argmax()) + 1 if reached.any() else len(reached)
 
 
-def click_metrics(ious: ArrayLike, clicked: Sequence[bool]) -> dict[str, float]:
+def click_metrics(ious: ArrayLike, clicked: ArrayLike) -> dict[str, float]:
     """The metrics of `ROUNDS` IoUs. `clicked` says which rounds had a click."""
     curve = np.asarray(ious, dtype=float)
     needed = {target: clicks_needed(curve, target / 100) for target in TARGETS}

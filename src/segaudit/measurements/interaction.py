@@ -21,6 +21,7 @@ from segaudit.measurements.clicker import STARTS, Click, Correction, correction
 from segaudit.measurements.users import simulate_boxes
 from segaudit.models.base import Model
 from segaudit.models.prompts import Prompts
+from segaudit.realism import PUBLISHED, Realism
 from segaudit.seeds import SEED
 
 MOST_ROUNDS = 200
@@ -106,14 +107,16 @@ class Annotation:
         return Prompts(clicks[..., :2], clicks[..., 2], boxes, state.logits)
 
 
-def starting_box(sample: Sample, start: str | ArrayLike, seed: int = SEED) -> np.ndarray | None:
+def starting_box(
+    sample: Sample, start: str | ArrayLike, seed: int, realism: Realism = PUBLISHED
+) -> np.ndarray | None:
     """The box of the first round, or None if that is a click."""
     if not isinstance(start, str):
         box: Any = start
         return clean_boxes([box], sample.mask.shape)[0]
     require_known("start", start, STARTS)
     if start == "user":
-        return simulate_boxes(sample, 1, seed)[0]
+        return simulate_boxes(sample, 1, seed, realism)[0]
     return sample.tight_box if start == "box" else None
 
 

@@ -21,6 +21,7 @@ CHAPTERS: dict[str, tuple[str, ...]] = {
     "primary": ("primary", "latency"),
     "attack": ("attack",),
     "users": ("users",),
+    "clicks": ("clicks", "click_attack", "click_map"),
     "calibration": ("primary",),
     "index": (),
     "heatmaps": ("heatmap",),

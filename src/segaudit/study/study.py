@@ -120,6 +120,11 @@ class Study:
             for model in planner.models:
                 for note in model.notes:
                     log.warning("%s: %s", model.name, note)
+                tables = self.settings.measured_tables()
+                if passed_over := ", ".join(table.name for table in tables if not table.takes(model)):
+                    log.warning(
+                        "%s: It has no rows in %s, whose prompts it cannot take.", model.name, passed_over
+                    )
             plan = planner.whole_plan()
             planner.compute(plan)
         finally:

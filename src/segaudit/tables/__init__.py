@@ -5,6 +5,9 @@ import re
 from segaudit.errors import SegauditError, require_known
 from segaudit.tables.attack import Attack
 from segaudit.tables.base import Cost, ModelRecord, Request, Table
+from segaudit.tables.click_attack import ClickAttack
+from segaudit.tables.click_map import ClickMaps
+from segaudit.tables.clicks import Clicks
 from segaudit.tables.heatmap import Heatmaps
 from segaudit.tables.latency import Latency
 from segaudit.tables.primary import Primary
@@ -36,6 +39,9 @@ TABLES: dict[str, Table] = {
         Attack(),
         Heatmaps(),
         Users(),
+        Clicks(),
+        ClickAttack(),
+        ClickMaps(),
     )
 }
 """In the order of a report. The first measures each model's own prompt."""
