@@ -38,6 +38,7 @@ def imports(module):
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node.name == "plot":
             node.body = []
+    for node in ast.walk(tree):  # anew, since a walk has taken a node's children before it yields the node
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):

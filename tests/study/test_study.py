@@ -16,7 +16,7 @@ from segaudit.errors import SegauditError
 from segaudit.realism import PUBLISHED, Realism
 from segaudit.study import Study
 from segaudit.study.jobs import unload
-from segaudit.tables import TABLES
+from segaudit.tables import FIRST_DEFAULTS, TABLES
 
 PROBED_IMAGES = 2
 """Those on which a Python file's stored rows are measured again."""
@@ -76,7 +76,7 @@ def test_a_repeat_run_only_probes_a_python_model_and_rewrites_no_rows(copy):
     before = sorted((copy / "out").glob("results/*/*.parquet"))
     Study.open(copy / "study.yml").run()
     assert len(calls(copy)) == 2 * PROBED_IMAGES
-    assert sorted((copy / "out").glob("results/*/*.parquet")) == before and len(before) == len(TABLES)
+    assert sorted((copy / "out").glob("results/*/*.parquet")) == before and len(before) == len(FIRST_DEFAULTS)
 
 
 def test_a_finished_study_opens_with_no_data_weights_or_torch(tmp_path):
@@ -146,13 +146,13 @@ def test_new_weights_settings_versions_and_hardware_make_new_keys(copy, monkeypa
     assert left(attack={"evaluations": 7}) == both("attack")
     assert left(stress={"severities": [1]}, heatmap={"step": 2}) == both("stress", "heatmap")
     assert left(mask_choice="single") == both("primary", "stress", "latency", "attack")
-    assert left(spacing=(1, 2)) == both(*TABLES)
+    assert left(spacing=(1, 2)) == both(*FIRST_DEFAULTS)
     with monkeypatch.context() as patch:
         patch.setattr(TABLES["users"], "version", 99)
         patch.setattr("segaudit.measurements.latency.hardware", lambda device: "an abacus")
         assert left() == both("users", "latency")
     write_model(copy, "tight", 0.11)
-    assert left() == {("tight", table) for table in TABLES}
+    assert left() == {("tight", table) for table in FIRST_DEFAULTS}
 
 
 def test_a_damaged_file_is_measured_again(done, copy, caplog):

@@ -192,3 +192,9 @@ def test_the_commands_refuse_mistakes_in_a_line(command):
     assert "Did you mean 'box'" in command("interact --start bx", "a.csv", status=1)
     assert "No model here takes" in command("interact", "b.csv", "single", status=1)
     assert "depth" in command("attack-clicks --depth 2", "c.csv", status=1)
+
+
+def test_a_picture_never_replaces_a_file_of_the_dataset(command, folder):
+    before = (mask := folder / "stripes" / "masks" / "00.png").read_bytes()
+    assert "a file of the dataset" in command("click-map", mask, status=1)
+    assert mask.read_bytes() == before

@@ -40,12 +40,16 @@ def measure(table: str, out: Path, options: dict[str, Any], **section: Any) -> N
         raise SegauditError(f"Give {' and '.join(missing)}.")
     if out.is_dir():
         raise SegauditError(f"{out} is a folder, and --out names a file.")
+    if out.exists() and any(out.resolve().is_relative_to(Path(data).resolve()) for data in options["data"]):
+        raise SegauditError(f"{out} is a file of the dataset, and is not replaced. Choose another --out.")
     drawn = out.suffix.lower() != ".csv"
     size = section.pop("ids") or options.get("limit") or (1 if drawn or table in _MAPS else "all")
     partial = out.with_name(f"{out.name}.partial")
     if partial.exists() and not (partial / "results").is_dir():
         raise SegauditError(f"{partial} is in the way. Move it, or choose another --out.")
-    settings: dict[str, Any] = {table: section} if section else {}
+    settings: dict[str, Any] = {"encodings_gb": 0}  # each image is visited once
+    if section:
+        settings[table] = section
     study = Study.prepare(None, out=partial, tables=[table], objects={table: size}, **settings, **options)
     finished = study.compute()
     list_losses(finished)
