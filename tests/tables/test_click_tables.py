@@ -146,14 +146,15 @@ def test_the_chapter(study):
     assert all(f'id="figure-{name}"' in chapter.html for name in ("click-map", "rounds", "widest"))
 
 
-@pytest.mark.parametrize("private", [False, True])
-def test_the_chapter_where_no_model_takes_several_clicks(tmp_path, private, caplog):
+@pytest.mark.parametrize(("private", "maps"), [(False, 1), (True, 1), (False, 0)])
+def test_the_chapter_where_no_model_takes_several_clicks(tmp_path, private, maps, caplog):
     write_model(tmp_path, "single")
-    study = sa.Study.open(write_study(tmp_path, 1, models="single.py", tables=TABLES, private=private)).run()
+    settings = {"tables": ["primary", *TABLES], "objects": {"click_map": maps}, "private": private}
+    study = sa.Study.open(write_study(tmp_path, 1, models="single.py", **settings)).run()
     assert "no rows in clicks, click_attack," in caplog.text
     chapter = run_chapter("clicks", study)
     assert "single, which cannot take several" in chapter.text
-    assert ('id="figure-click-map"' in chapter.html) != private
+    assert ('id="figure-click-map"' in chapter.html) == (maps and not private)
 
 
 @pytest.fixture
