@@ -12,7 +12,7 @@ from pictures import BAR, COLUMNS, DISC, HEIGHT, PHOTO, ROWS, WHITE_DISC, WIDTH,
 from PIL import Image, ImageOps
 
 import segaudit as sa
-from segaudit.datasets import volumes
+from segaudit.datasets import pixels
 from segaudit.datasets.sample import Slice
 from segaudit.errors import SegauditError
 
@@ -250,6 +250,6 @@ def test_a_volume_overwritten_or_damaged(tmp_path):
 
 
 def test_an_oversized_volume_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(volumes, "MAX_VOXELS", SCAN.size - 1)
+    monkeypatch.setattr(pixels, "MAX_VOXELS", SCAN.size - 1)
     with pytest.raises(SegauditError, match="limit of 6,719 voxels"):
         sa.load_dataset(nifti(tmp_path))

@@ -27,7 +27,7 @@ from PIL import Image
 from pycocotools import mask as rle
 
 import segaudit as sa
-from segaudit.datasets import coco
+from segaudit.datasets.layouts import coco
 from segaudit.errors import SegauditError
 
 NAMES = [
@@ -132,9 +132,10 @@ def test_subfolders_give_names_groups_and_splits(tmp_path):
         ({"border": "none"}, "'ignored', 'background' or 'object'"),
         ({"layout": "grabcat"}, "Did you mean 'grabcut'"),
         ({"layout": "oxford-iiit-pet"}, "Unknown split"),
-        ({"layout": "davis-videos"}, "cannot be read"),
+        ({"layout": "davis-videos"}, "needs a folder for each video"),
         ({"split": "val"}, "subfolder 'val'"),
-        ({"images": "x"}, "for COCO files"),
+        ({"images": "x"}, "no folder .*x. `images`"),
+        ({"crowds": "objects"}, "does not apply"),
         ({"limit": 0}, "at least 1"),
     ],
 )

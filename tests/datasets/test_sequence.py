@@ -44,14 +44,14 @@ def test_the_embedded_sample():
     assert data[0].label == "bottle"
 
 
-@given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 5), st.sampled_from([None, r"p\d"]))
+@given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 5), st.sampled_from([".+", r"p\d"]))
 def test_draws_are_nested_and_spread(mixed, few, more, seed, groups):
     data = sa.load_dataset(mixed, groups=groups)
     small, large = sa.load_dataset(mixed, limit=few, seed=seed, groups=groups), data.draw(few + more, seed)
     assert small.ids == large.ids[:few] == large.draw(few, seed).ids
     assert len(set(small.ids)) == len(small) == min(few, 24)
     assert len(list(small.by_image())) == min(few, 12)
-    assert len(set(small.groups)) == min(few, 3 if groups else 12)
+    assert len(set(small.groups)) == min(few, 12 if groups == ".+" else 3)
 
 
 def test_a_draw_depends_on_the_seed_and_not_on_what_was_read(mixed):
@@ -142,9 +142,22 @@ def test_check_counts_and_draws(tmp_path):
         "216 to 317",
         "disc (2)",
         "empty mask: 1\n  blank",
+        "A group is an image",
+        "Intensities: 8-bit values",
     ):
         assert part in text
     assert text.endswith("contact-sheet.png") and Image.open(tmp_path / "out/contact-sheet.png").width > 1000
+
+
+@pytest.mark.parametrize("name", ["sheet.png", "sheet.jpg", "sheet.pdf"])
+def test_check_replaces_its_own_sheet_and_no_other_file(tmp_path, name):
+    data = sa.load_dataset(folder(tmp_path, "a"))
+    for _ in range(2):
+        check.check(data, tmp_path / name)
+    before = write(tmp_path / name, PHOTO).read_bytes()
+    with pytest.raises(SegauditError, match="not a contact sheet"):
+        check.check(data, tmp_path / name)
+    assert (tmp_path / name).read_bytes() == before
 
 
 def test_a_tile_tints_the_object_and_the_ignored_pixels_only():

@@ -57,24 +57,34 @@ def study_options(
 
 def data_options(
     layout: Annotated[str | None, Option(help="The data's layout, if it is not recognised rightly.")] = None,
-    split: Annotated[str | None, Option(help="The part of the dataset to read, such as val.")] = None,
-    images: Annotated[str | None, Option(help="The folder of a COCO file's images.")] = None,
+    split: Annotated[str | None, Option(help="The part of the dataset to read: test, val or all.")] = None,
+    images: Annotated[str | None, Option(help="The images' folder, relative to the dataset.")] = None,
+    mask_folder: Annotated[str | None, Option(help="The true masks' folder, likewise.")] = None,
+    field: Annotated[str | None, Option(help="The FiftyOne field that holds the true masks.")] = None,
+    crowds: Annotated[str | None, Option(help="A COCO file's crowds are: skipped or objects.")] = None,
     masks: Annotated[str | None, Option(help="What mask values mean: labels, merged or soft.")] = None,
-    background: Annotated[int | None, Option(help="The mask value that is no object.")] = None,
-    ignore: Annotated[int | None, Option(help="The mask value of undecided pixels.")] = None,
+    background: Annotated[str | None, Option(help="The mask value or colour that is no object.")] = None,
+    ignore: Annotated[str | None, Option(help="The mask value or colour of undecided pixels.")] = None,
     border: Annotated[str | None, Option(help="Undecided pixels are: ignored, background or object.")] = None,
     components: Annotated[
         bool | None, Option("--components", help="An object for each connected part.")
     ] = None,
     classes: Annotated[list[str] | None, Option("--class", help="VALUE=NAME: a mask value's class.")] = None,
     groups: Annotated[str | None, Option(help="A pattern that finds the patient in a file's name.")] = None,
+    exif: Annotated[str | None, Option(help="Rotated photographs were annotated: upright or stored.")] = None,
+    channel: Annotated[str | None, Option(help="The channel to show, by its number or its name.")] = None,
     window: Annotated[
         tuple[float, float] | None, Option(help="The intensities shown as black and white.")
     ] = None,
     spacing: Annotated[
         tuple[float, float] | None, Option(help="Millimetres between rows, and columns.")
     ] = None,
+    slice_spacing: Annotated[float | None, Option(help="Millimetres between a volume's slices.")] = None,
     axis: Annotated[int | None, Option(help="The axis along which volumes are sliced.")] = None,
+    stacks: Annotated[bool | None, Option(help="Whether TIFF files are stacks of slices.")] = None,
+    align: Annotated[
+        str | None, Option(help="Match a mask volume to its image by: voxels or directions.")
+    ] = None,
 ) -> None:
     """Fields of `DataOptions`, which is too slow to import for --help."""
 

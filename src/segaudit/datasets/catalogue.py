@@ -72,8 +72,12 @@ _UNPACKED = {
 _SAME_DATA = {"davis-videos": "davis", "breps-acdc": "acdc"}
 
 
+def source_of(layout: str) -> str:
+    return _SAME_DATA.get(layout, layout)
+
+
 def credit(layout: str) -> str:
-    source = SOURCES.get(_SAME_DATA.get(layout, layout))
+    source = SOURCES.get(source_of(layout))
     return source.credit if source else ""
 
 

@@ -1,9 +1,11 @@
 """What the loader sees, in words and as a contact sheet, before hours are spent measuring it."""
 
+import io
 import warnings
 from collections import Counter
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,16 +13,26 @@ from tqdm import tqdm
 
 from segaudit.datasets.dataset import Dataset
 from segaudit.datasets.sample import Sample
-from segaudit.errors import SegauditError
+from segaudit.errors import SegauditError, require_known
+from segaudit.writing import write_whole, writing
 
 SHEET_OBJECTS, SHEET_COLUMNS, TILE_PX = 24, 6, 320
 NAMES_SHOWN = 20
 OBJECT_COLOUR, IGNORED_COLOUR = (230, 159, 0), (86, 180, 233)
+_MARK = "A contact sheet of segaudit check"
+_MARKED: dict[str, dict[str, Any]] = {
+    **{kind: {"metadata": {"Creator": _MARK}} for kind in ("png", "pdf", "svg")},
+    **{kind: {"pil_kwargs": {"comment": _MARK}} for kind in ("jpg", "jpeg")},
+    **{kind: {"pil_kwargs": {"description": _MARK}} for kind in ("tif", "tiff")},
+}
+"""How each type of file is saved with the mark by which a later check knows that it may replace it."""
 
 
 def check(data: Dataset, out: str | PathLike[str]) -> str:
     """Read every object, write a contact sheet to `out` (a file or a folder), and return a summary."""
     path = Path(out) if Path(out).suffix and not Path(out).is_dir() else Path(out) / "contact-sheet.png"
+    if path.exists() and not _is_a_sheet(path):
+        raise SegauditError(f"{path} exists, and is not a contact sheet. Give another `--out`, or remove it.")
     contact_sheet(data.draw(SHEET_OBJECTS), path)
     areas, shares, sizes, groups, labels = [], [], [], set(), Counter[str]()
     with_ignored = with_spacing = 0
@@ -41,6 +53,9 @@ def check(data: Dataset, out: str | PathLike[str]) -> str:
         f"{_count(len(groups), 'group')}; {len(data.skipped):,} skipped",
         f"Layout: {data.layout}",
         *([f"Credit: {data.credit}"] if data.credit else []),
+        f"A group is {data.grouping}. To say otherwise, set `groups`.",
+        *([f"Splits, read together: {', '.join(data.about.splits)}"] if len(data.about.splits) > 1 else []),
+        f"Intensities: {data.intensities}",
         f"Image size: {smallest}" + (f" to {largest}" if largest != smallest else ""),
         f"Object area: {min(areas):,} to {max(areas):,} pixels; median {np.median(shares):.1%} of the image",
         f"Objects with ignored pixels: {with_ignored:,}. With a pixel spacing: {with_spacing:,}",
@@ -61,6 +76,11 @@ def check(data: Dataset, out: str | PathLike[str]) -> str:
     return "\n".join([*lines, f"Contact sheet: {path}"])
 
 
+def _is_a_sheet(path: Path) -> bool:
+    with writing(path):
+        return path.is_file() and _MARK.encode() in path.read_bytes()
+
+
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -68,6 +88,8 @@ def _count(number: int, noun: str) -> str:
 def contact_sheet(data: Dataset, path: Path) -> None:
     from matplotlib.figure import Figure
 
+    kind = path.suffix.lower().removeprefix(".")
+    require_known("type of contact sheet", kind, _MARKED)
     columns = min(SHEET_COLUMNS, len(data))
     rows = -(-len(data) // columns)
     figure = Figure(figsize=(max(6, 2.6 * columns), 2.6 * rows + 0.4), layout="constrained")
@@ -78,13 +100,10 @@ def contact_sheet(data: Dataset, path: Path) -> None:
         name = sample.id if len(sample.id) <= 36 else f"…{sample.id[-35:]}"
         axes.set_title(f"{name}\n{sample.label}" if sample.label else name, fontsize=8, parse_math=False)
         axes.set_axis_off()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-            figure.savefig(path, dpi=110)
-    except (OSError, ValueError) as error:
-        raise SegauditError(f"The contact sheet cannot be written to {path}: {error}.") from None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(sheet := io.BytesIO(), format=kind, dpi=110, **_MARKED[kind])
+    write_whole(path, sheet.getvalue())
 
 
 def _tile(sample: Sample) -> np.ndarray:

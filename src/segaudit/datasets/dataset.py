@@ -1,11 +1,9 @@
 """A lazy sequence of samples, and seeded draws from it."""
 
 import hashlib
-import os
 import random
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -14,7 +12,8 @@ from typing import Any, TypeVar, overload
 import numpy as np
 from tqdm import tqdm
 
-from segaudit.datasets.entries import Entry, Scene, Skipped, Target, split_components
+from segaudit.datasets.entries import Doubt, Entry, Scene, Skipped, Survey, Target, split_components
+from segaudit.datasets.files import stamp
 from segaudit.datasets.options import DataOptions
 from segaudit.datasets.pixels import Unusable
 from segaudit.datasets.sample import Sample, Slice
@@ -24,6 +23,20 @@ from segaudit.seeds import SEED
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Description:
+    """What a dataset and all its draws have in common."""
+
+    name: str
+    layout: str
+    credit: str
+    options: DataOptions
+    grouping: str = "an image"
+    """What a group is."""
+    splits: Sequence[str] = ()
+    """The folders, named as splits, from which it takes images."""
+
+
 @dataclass
 class _Contents:
     """What reading an entry showed, kept so that it need not be read again."""
@@ -31,6 +44,7 @@ class _Contents:
     labels: dict[str, str | None]
     """By id."""
     skipped: list[Skipped] = field(default_factory=list)
+    intensities: str = ""
     digests: dict[str, tuple[object, str]] = field(default_factory=dict)
     """By id: the state of the files, and the fingerprint that they then had."""
 
@@ -42,10 +56,7 @@ class Dataset(Sequence[Sample]):
     `len`, `ids` and `skipped` have to read every file once. Draw first where that is too many.
     """
 
-    name: str
-    layout: str
-    credit: str
-    options: DataOptions
+    about: Description
     _entries: list[Entry]
     _left_out: list[Skipped]
     """What was skipped before these entries were read."""
@@ -56,6 +67,7 @@ class Dataset(Sequence[Sample]):
     _seed: int | None = None
     """Set where this is itself a draw."""
     _held: tuple[object, Scene, dict[str, Target]] | None = None
+    _surveys: dict[Survey, str | None] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name!r}: {len(self._entries)} images, {self.layout} layout>"
@@ -80,6 +92,32 @@ class Dataset(Sequence[Sample]):
         return self._subset(self._scan(index.stop if from_the_front else None)[index], self._met())
 
     @property
+    def name(self) -> str:
+        return self.about.name
+
+    @property
+    def layout(self) -> str:
+        return self.about.layout
+
+    @property
+    def credit(self) -> str:
+        return self.about.credit
+
+    @property
+    def options(self) -> DataOptions:
+        return self.about.options
+
+    @property
+    def grouping(self) -> str:
+        """What a group is, in words."""
+        return self.about.grouping
+
+    @property
+    def intensities(self) -> str:
+        """How the files' values became the 8-bit images of these objects, in words."""
+        return "; ".join(sorted({self._look(entry).intensities for entry, _ in self._scan()}))
+
+    @property
     def ids(self) -> list[str]:
         return [id for _, id in self._scan()]
 
@@ -99,7 +137,7 @@ class Dataset(Sequence[Sample]):
     @property
     def slices(self) -> list[Slice | None]:
         """Where each object lies in its volume, or None for one in a plain image."""
-        return [self._slice(entry) for entry, _ in self._scan()]
+        return [entry.slice for entry, _ in self._scan()]
 
     @property
     def has_volumes(self) -> bool:
@@ -211,9 +249,8 @@ class Dataset(Sequence[Sample]):
         contents: dict[Entry, _Contents] = {}
         for entry, id in objects:
             known = self._contents[entry]
-            contents.setdefault(entry, _Contents({}, [], known.digests)).labels[id] = known.labels[id]
-        about = self.name, self.layout, self.credit, self.options
-        return Dataset(*about, list(contents), skipped, objects, len(contents), contents)
+            contents.setdefault(entry, replace(known, labels={}, skipped=[])).labels[id] = known.labels[id]
+        return Dataset(self.about, list(contents), skipped, objects, len(contents), contents)
 
     def _scan(self, count: int | None = None) -> list[tuple[Entry, str]]:
         """Read on until `count` objects are known, or to the end."""
@@ -245,7 +282,7 @@ class Dataset(Sequence[Sample]):
             if taken := [id for id in targets if id != entry.name and id in self._by_name]:
                 raise SegauditError(f"{taken[0]!r} names both a file and an object of another. Rename it.")
             labels = {id: target.label or entry.label for id, target in targets.items()}
-            self._contents[entry] = _Contents(labels, scene.skipped)
+            self._contents[entry] = _Contents(labels, scene.skipped, scene.intensities)
             if len(targets) == 1:  # far cheaper now than decoding again for it
                 self._digest(entry, entry.name)
         return self._contents[entry]
@@ -264,7 +301,7 @@ class Dataset(Sequence[Sample]):
         if (held := self._held) and held[0] == state:
             return held[1:]
         self._held = held = None
-        scene = entry.read(self.options)
+        scene = self._read(entry)
         targets = scene.targets
         if self.options.components:
             targets = [part for target in targets for part in split_components(target)]
@@ -272,12 +309,24 @@ class Dataset(Sequence[Sample]):
         self._held = state, scene, by_id
         return scene, by_id
 
+    def _read(self, entry: Entry) -> Scene:
+        """Where one image's files leave doubt, the others are asked before the user is."""
+        while True:
+            try:
+                return entry.read(self.options)
+            except Doubt as doubt:
+                if doubt.survey not in self._surveys:
+                    self._surveys[doubt.survey] = doubt.survey(self._entries, self.options)
+                if not (answer := self._surveys[doubt.survey] or doubt.likely):
+                    raise SegauditError(str(doubt)) from None
+                entry.answers[doubt.survey] = answer
+
     def _sample(self, entry: Entry, id: str) -> Sample:
         scene, targets = self._open(entry)
         if id not in targets:
             raise SegauditError(f"The mask of {id!r} changed while the dataset was open. Load it again.")
         mask = targets[id].mask()
-        ignore = np.zeros_like(mask)
+        ignore = np.zeros(mask.shape, bool)  # which takes no memory until it is written
         if scene.ignore is not None and self.options.border == "ignored":
             ignore = scene.ignore & ~mask
         elif scene.ignore is not None and self.options.border == "object":
@@ -285,28 +334,12 @@ class Dataset(Sequence[Sample]):
                 raise SegauditError(f"`border: object` needs one object an image; {entry.name!r} has more.")
             mask = mask | scene.ignore
         label, spacing = targets[id].label or entry.label, self.options.spacing or scene.spacing
-        return Sample(
-            id, scene.image, mask, ignore, entry.group or entry.name, label, spacing, self._slice(entry)
-        )
-
-    def _slice(self, entry: Entry) -> Slice | None:
-        """The user's spacing goes before the header's."""
-        if entry.slice and entry.slice.spacing and self.options.spacing:
-            return replace(entry.slice, spacing=(entry.slice.spacing[0], *self.options.spacing))
-        return entry.slice
+        return Sample(id, scene.image, mask, ignore, entry.group or entry.name, label, spacing, entry.slice)
 
 
 def _require_count(n: object) -> None:
     if n is not None and (isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1):
         raise SegauditError(f"The limit must be a whole number of at least 1, not {n!r}.")
-
-
-def stamp(path: str) -> tuple[int, ...]:
-    """Changes when the file is written or replaced."""
-    with suppress(OSError):
-        status = os.stat(path)  # noqa: PTH116
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return ()
 
 
 def _in_turn(sources: Iterable[Iterable[T]]) -> Iterator[T]:

@@ -1,6 +1,7 @@
 """What the values of a mask file mean. Where they could mean two things, the user is asked."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +13,10 @@ from segaudit.errors import SegauditError
 MAX_OBJECTS = 10_000
 STRAY_PIXELS = 5
 VOC_VOID = 0xE0E0C0
+INVERTED_ADVICE = (
+    "as an inverted mask has. Set `background` to that value (255 for white) if it is no object, or to 0 if "
+    "it is one."
+)
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -26,6 +31,17 @@ class Labels:
     def key(self, value: int) -> str:
         return f"{value:06x}" if self.coloured else str(value)
 
+    def undecided(self) -> np.ndarray | None:
+        return None if self.void is None else self.codes == self.void
+
+
+class _Rules(NamedTuple):
+    """The settings that say what a mask's values mean, with a colour as the value that it has in the file."""
+
+    masks: str | None
+    background: int | None
+    ignore: int | None
+
 
 class _Ambiguous(Exception):
     """What was found, and the settings that would decide."""
@@ -38,62 +54,73 @@ def distinct(codes: np.ndarray) -> np.ndarray:
 
 
 def read_labels(raster: Raster, options: DataOptions, path: str) -> Labels:
+    rules = _Rules(options.masks, *(_as_value(v, raster) for v in (options.background, options.ignore)))
     try:
-        labels = _indexed(raster, options) if raster.palette is not None else _direct(raster, options)
+        labels = _indexed(raster, rules) if raster.palette is not None else _direct(raster, rules)
         if not options.masks and options.background is None:
             _require_not_inverted(labels)
     except _Ambiguous as doubt:
         raise SegauditError(f"The mask {path} {doubt}") from None
     if options.masks == "merged":
-        void = None if labels.void is None else labels.codes == labels.void
-        return _one_object(np.isin(labels.codes, labels.objects), void)
+        return _one_object(np.isin(labels.codes, labels.objects), labels.undecided())
     if len(labels.objects) > MAX_OBJECTS:
         raise SegauditError(f"The mask {path} has more values than the limit of {MAX_OBJECTS:,} objects.")
     return labels
 
 
+def _as_value(setting: int | str | None, raster: Raster) -> int | None:
+    """The code that a setting has in this file. In a colour mask, a plain 255 means white, and not blue."""
+    if setting is None or (isinstance(setting, int) and (raster.values.ndim == 2 or not 0 < setting < 256)):
+        return setting
+    colour = int(setting[1:], 16) if isinstance(setting, str) else setting * 0x010101
+    if raster.palette is not None and isinstance(setting, str):
+        found = distinct(raster.values)
+        same = found[(raster.palette[found] == list(colour.to_bytes(3))).all(1)]
+        return int(same[0]) if len(same) else -1
+    return colour // 0x010101 if colour % 0x010101 == 0 and not pack(raster.values)[1] else colour
+
+
+def rim(codes: np.ndarray) -> np.ndarray:
+    """The values along the image's edge."""
+    return np.r_[codes[0], codes[-1], codes[:, 0], codes[:, -1]]
+
+
 def _require_not_inverted(labels: Labels) -> None:
-    codes = labels.codes
-    rim = np.unique(np.r_[codes[0], codes[-1], codes[:, 0], codes[:, -1]])
-    if len(rim) == 1 and rim[0] in labels.objects and not codes.all():
-        raise _Ambiguous(
-            "has an object all around its edge, as an inverted mask has. Set `background` to that value "
-            "(255 for white) if it is no object, or to 0 if it is one."
-        )
+    values = np.unique(rim(labels.codes))
+    if len(values) == 1 and values[0] in labels.objects and not labels.codes.all():
+        raise _Ambiguous(f"has an object all around its edge, {INVERTED_ADVICE}")
 
 
-def _direct(raster: Raster, options: DataOptions) -> Labels:
-    values = _visible(raster, options)
+def _direct(raster: Raster, rules: _Rules) -> Labels:
+    values = _visible(raster, rules)
     if values.dtype.kind == "f":
-        values = _whole_numbers(values, options)
-    codes, coloured = _pack(values)
+        values = _whole_numbers(values, rules)
+    codes, coloured = pack(values)
     found = distinct(codes)
     brightness = _brightness(codes, coloured)
-    if options.masks == "soft":
-        return _cut(brightness, _full_scale(int(brightness.max())), options)
-    background, void = options.background or 0, options.ignore
-    if coloured:  # a setting of 255 means white here, not blue
-        background, void = (v * 0x010101 if v and v < 256 else v for v in (background, void))  # type: ignore[assignment]
-        if not raster.lossy and void not in found and VOC_VOID in found:
-            void = VOC_VOID
+    if rules.masks == "soft":
+        return _cut(brightness, _full_scale(int(brightness.max())), rules)
+    background, void = rules.background or 0, rules.ignore
+    if coloured and not raster.lossy and void not in found and VOC_VOID in found:
+        void = VOC_VOID
     labels = Labels(codes, [int(v) for v in found if v not in (background, void)], void, coloured)
-    if (options.masks and not raster.lossy) or (
+    if (rules.masks and not raster.lossy) or (
         len(labels.objects) < 2 and min(labels.objects, default=0) >= 0
     ):
         return labels
-    return _several_values(labels, found, brightness, raster.lossy, options)
+    return _several_values(labels, found, brightness, raster.lossy, rules)
 
 
-def _visible(raster: Raster, options: DataOptions) -> np.ndarray:
+def _visible(raster: Raster, rules: _Rules) -> np.ndarray:
     """The colours of an opaque file, and the alpha channel of a cut-out."""
     if raster.alpha is None or raster.alpha.min() == raster.alpha.max():
         return raster.values
-    if options.masks in ("merged", "soft"):
-        return raster.alpha if options.masks == "soft" else raster.alpha > raster.alpha.max() / 2
+    if rules.masks in ("merged", "soft"):
+        return raster.alpha if rules.masks == "soft" else raster.alpha > raster.alpha.max() / 2
     opaque = raster.alpha == raster.alpha.max()
-    codes, _ = _pack(raster.values)
+    codes, _ = pack(raster.values)
     colours = distinct(codes[opaque])
-    if len(colours) > 1 and options.masks == "labels":
+    if len(colours) > 1 and rules.masks == "labels":
         return raster.values * (opaque[..., None] if raster.values.ndim == 3 else opaque)
     if 1 < len(colours) <= 64 and _flat(codes)[opaque].mean() > 0.5:
         raise _Ambiguous(
@@ -103,7 +130,7 @@ def _visible(raster: Raster, options: DataOptions) -> np.ndarray:
     return raster.alpha
 
 
-def _whole_numbers(values: np.ndarray, options: DataOptions) -> np.ndarray:
+def _whole_numbers(values: np.ndarray, rules: _Rules) -> np.ndarray:
     """Floats as integers: fractions in 0..1 become 0..255, with 0.5 falling just below the midpoint."""
     if not np.isfinite(values).all():
         raise _Ambiguous("holds NaN or infinite values.")
@@ -112,7 +139,7 @@ def _whole_numbers(values: np.ndarray, options: DataOptions) -> np.ndarray:
         return rounded.astype(np.int64)
     if values.max() < 1.5 and values.min() > -0.5:
         return np.ceil(values.astype(np.float64).clip(0, 1) * 255 - 0.5).astype(np.uint8)
-    if values.max() < 128 and options.masks != "soft":
+    if values.max() < 128 and rules.masks != "soft":
         raise _Ambiguous(
             f"holds fractions from {values.min():g} to {values.max():g}, as labels do when resized with "
             "interpolation. Resize them by nearest neighbour."
@@ -120,7 +147,7 @@ def _whole_numbers(values: np.ndarray, options: DataOptions) -> np.ndarray:
     return rounded.clip(0).astype(np.int64)
 
 
-def _pack(values: np.ndarray) -> tuple[np.ndarray, bool]:
+def pack(values: np.ndarray) -> tuple[np.ndarray, bool]:
     """One integer a pixel, and whether it is a colour. Grey stored as RGB is grey."""
     if values.min() >= 0 and values.max() < 1 << 16:
         values = values.astype(np.min_scalar_type(int(values.max())), copy=False)
@@ -143,22 +170,22 @@ def _brightness(codes: np.ndarray, coloured: bool) -> np.ndarray:
     )
 
 
-def _indexed(raster: Raster, options: DataOptions) -> Labels:
+def _indexed(raster: Raster, rules: _Rules) -> Labels:
     """Indices are objects, except where a GIF encoder or a PNG optimiser gave a plain mask a palette."""
     indices, palette, alpha = raster.values, np.asarray(raster.palette), raster.alpha
     found = distinct(indices)
-    if options.masks == "soft":
-        return _direct(Raster(palette[indices], alpha), options)
-    if not options.masks and options.background is None and options.ignore is None:
+    if rules.masks == "soft":
+        return _direct(Raster(palette[indices], alpha), rules)
+    if not rules.masks and rules.background is None and rules.ignore is None:
         colours = palette[found]
         transparent = alpha is not None and alpha.min() < alpha.max()
         if transparent and (len(found) == 2 or _flat(indices)[np.asarray(alpha) > 0].mean() < 0.5):
-            return _cut(np.asarray(alpha), 255, options)
+            return _cut(np.asarray(alpha), 255, rules)
         if len(found) > 4:
-            codes, coloured = _pack(palette[indices])
+            codes, coloured = pack(palette[indices])
             brightness = _brightness(codes, coloured)
             if level := _soft_level(codes, distinct(codes), brightness, False, coloured):
-                return _cut(brightness, level, options)
+                return _cut(brightness, level, rules)
         if (colours == 255).all() and len(found) == 1:
             return _one_object(np.ones(indices.shape, bool))
         if (colours == colours[:, :1]).all() and found[0] == 0 and colours[0].any() and not colours.all():
@@ -166,15 +193,15 @@ def _indexed(raster: Raster, options: DataOptions) -> Labels:
                 "shows index 0 as light and another as black. Set `masks: soft` if the light part is the "
                 "object, or `masks: labels` if index 0 is the background."
             )
-    void = options.ignore
+    void = rules.ignore
     # Indices 0 and 255 alone are a plain mask that was given a palette, unless that palette is VOC's.
     if void is None and (set(found) - {0, 255} or tuple(palette[255]) == (224, 224, 192)):
         void = 255
-    return Labels(indices, [int(v) for v in found if v not in (options.background or 0, void)], void)
+    return Labels(indices, [int(v) for v in found if v not in (rules.background or 0, void)], void)
 
 
 def _several_values(
-    labels: Labels, found: np.ndarray, brightness: np.ndarray, lossy: bool, options: DataOptions
+    labels: Labels, found: np.ndarray, brightness: np.ndarray, lossy: bool, rules: _Rules
 ) -> Labels:
     """Tell one object with soft edges from several objects, or say why that cannot be done."""
     shown = ", ".join(f"{v:#08x}" if labels.coloured else str(v) for v in found[:8])
@@ -184,19 +211,19 @@ def _several_values(
     if labels.void not in found and (
         level := _soft_level(labels.codes, found, brightness, lossy, labels.coloured)
     ):
-        return _cut(brightness, level, options)
+        return _cut(brightness, level, rules)
     if lossy or _is_blended(labels.codes, found):
         raise _Ambiguous(
             f"has {len(found)} values ({shown}) that blend into each other, as after JPEG or resizing. Set "
             "`masks: soft` for one object cut at the midpoint, or save exact labels and set `masks: labels`."
         )
-    if options.background is None and 0 not in found:
+    if rules.background is None and 0 not in found:
         raise _Ambiguous(
             f"has the values {shown} and no 0. Set `background` to the value that is no object, or "
             "`masks: labels` if all are objects."
         )
     *_, second, top = labels.objects
-    if options.ignore is None and not labels.coloured and top in (255, 65535) and second < top - 1:
+    if rules.ignore is None and not labels.coloured and top in (255, 65535) and second < top - 1:
         likely = least if least >= 64 else top
         raise _Ambiguous(
             f"has the values {shown}. Set `ignore: {likely}` if that value marks undecided pixels, "
@@ -262,10 +289,13 @@ def _is_blended(codes: np.ndarray, found: np.ndarray) -> bool:
     return slopes >= max(2, len(found) / 3) or (len(found) > 12 and speckled)
 
 
-def _cut(brightness: np.ndarray, level: int, options: DataOptions) -> Labels:
-    light_ground = (options.background or 0) > level / 2
+def _cut(brightness: np.ndarray, level: int, rules: _Rules) -> Labels:
+    def as_brightness(value: int) -> int:
+        return max(value.to_bytes(3)) if value > 255 and brightness.dtype == np.uint8 else value
+
+    light_ground = as_brightness(rules.background or 0) > level / 2
     inside = (brightness > level / 2) != light_ground
-    return _one_object(inside, None if options.ignore is None else brightness == options.ignore)
+    return _one_object(inside, None if rules.ignore is None else brightness == as_brightness(rules.ignore))
 
 
 def _one_object(inside: np.ndarray, void: np.ndarray | None = None) -> Labels:

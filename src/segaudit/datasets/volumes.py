@@ -1,160 +1,177 @@
-"""NIfTI volumes, slice by slice."""
+"""Volumes, slice by slice."""
 
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
-from segaudit.datasets.dataset import stamp
-from segaudit.datasets.entries import Entry, Scene, Target, size_mismatch
-from segaudit.datasets.masks import Labels, distinct, read_labels
+from segaudit.datasets.alignment import Placement, place
+from segaudit.datasets.entries import Entry, Listing, Scene, Target
+from segaudit.datasets.files import stamp
+from segaudit.datasets.filetypes import is_volume, open_volume, tiff
+from segaudit.datasets.intensities import Window, channel_index, choose_window, to_rgb
+from segaudit.datasets.legends import Legend
+from segaudit.datasets.masks import Labels, distinct
 from segaudit.datasets.options import DataOptions
-from segaudit.datasets.pixels import Raster, Unusable, intensity_range, reading, require_within_limit, to_rgb
+from segaudit.datasets.pairs import Pair
+from segaudit.datasets.pixels import Raster, Unusable, Volume, require_within_limit
 from segaudit.datasets.sample import Slice
 from segaudit.errors import SegauditError
 
-MAX_VOXELS = 1_000_000_000
-_MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+TIFFS_TRIED = 20
 
 
-def is_volume(path: str) -> bool:
-    return path.lower().endswith((".nii", ".nii.gz"))
+@dataclass(frozen=True)
+class _Source:
+    """All that the voxels of a volume depend on. The last volume read is kept under it."""
+
+    paths: tuple[str, ...]
+    stamps: tuple[object, ...]
+    placement: Placement
+    options: DataOptions = field(compare=False)
+    legend: Legend = field(compare=False)
+    settings: str
+    """Those two as text, in which form they can be hashed, and equal their copies on a worker."""
+
+
+@dataclass(frozen=True)
+class _Voxels:
+    image: Raster
+    """Its values are (slice, row, column), with colours last if it has them."""
+    window: Window
+    layers: list[tuple[Labels, Legend]]
 
 
 @dataclass(eq=False)
-class VolumeSlice(Entry):
-    index: int = 0
+class VolumeSlice(Pair):
+    placement: Placement = field(default_factory=Placement)
     spacing: tuple[float, float] | None = None
-    turn: tuple[tuple[int, int], ...] | None = None
-    """How to bring the mask's axes into the image's order, where it was saved in another."""
 
     def read(self, options: DataOptions) -> Scene:
-        image_path, mask_path = self.files
-        reading_options = options.model_dump_json(include={"masks", "background", "ignore"})
-        labels = _mask_volume(mask_path, stamp(mask_path), self.turn, options.axis, reading_options)
-        volume, window = _image_volume(image_path, stamp(image_path), options.axis)
-        codes = labels.codes.reshape(volume.shape)[self.index].copy()
-        classes = (
-            {} if options.masks == "merged" else {v: str(v) for v in labels.objects} | (options.classes or {})
-        )
-        targets = [
-            Target(str(value), partial(np.equal, codes, value), classes.get(value))
-            for value in sorted(set(distinct(codes).tolist()) & set(labels.objects))
-        ]
+        assert self.slice
+        stamps, settings = tuple(map(stamp, self.files)), repr((options, self.legend))
+        voxels = _read(_Source(self.files, stamps, self.placement, options, self.legend, settings))
+        image = replace(voxels.image, values=voxels.image.values[self.slice.index])
+        targets: list[Target] = []
+        ignore = None
+        for number, (labels, legend) in enumerate(voxels.layers, 1):
+            codes = labels.codes.reshape(self.slice.count, *image.values.shape[:2])[self.slice.index].copy()
+            present = sorted(set(distinct(codes).tolist()) & set(labels.objects))
+            labels = replace(labels, codes=codes, objects=present)
+            for target in legend.targets(labels, options):
+                key = f"{number}-{target.key}" if len(voxels.layers) > 1 else target.key
+                label = target.label or (None if options.masks == "merged" else key)
+                targets.append(Target(key, target.mask, label))
+            ignore = labels.undecided() if ignore is None else ignore
         if not targets:
             raise Unusable("empty mask")
-        ignore = None if labels.void is None else codes == labels.void
-        return Scene(
-            to_rgb(Raster(volume[self.index]), options.window or window), targets, ignore, self.spacing
-        )
+        return Scene(to_rgb(image, voxels.window), voxels.window.rule, targets, ignore, self.spacing)
 
 
-def slices(volume: Entry, axis: int, same_grid: bool = False) -> list[VolumeSlice]:
-    """An entry for each slice, from the headers alone. With `same_grid`, the arrays match as stored."""
+def find_volumes(entries: Sequence[Entry], options: DataOptions) -> set[Entry]:
+    """The entries whose mask is a volume. Every TIFF is opened only if one of a few is a stack."""
+    pairs = [entry for entry in entries if isinstance(entry, Pair)]
+    tiffs = [entry for entry in pairs if entry.files[1].lower().endswith(tiff.ENDINGS)]
+
+    def holds(test: Callable[[str], bool], entry: Entry) -> bool:
+        with suppress(Unusable):  # which is listed when the entry is read
+            return test(entry.files[1])
+        return False
+
+    volumes: set[Entry] = {entry for entry in pairs if holds(is_volume, entry)}
+    if options.stacks is not None:
+        return volumes.union(tiffs if options.stacks else ())
+    if any(holds(tiff.is_stack, entry) for entry in tiffs[:: len(tiffs) // TIFFS_TRIED + 1]):
+        volumes.update(entry for entry in tiffs if holds(tiff.is_stack, entry))
+    return volumes
+
+
+def sliced(entries: Sequence[Entry], volumes: set[Entry], options: DataOptions) -> Listing:
+    """The entries, with one for each slice in place of a volume's. Only headers are read."""
+    _read.cache_clear()  # a detached header's data file has no stamp
+    flat: list[Entry] = []
+    skipped = []
+    for entry in entries:
+        try:
+            flat += _slices(entry, options) if entry in volumes and isinstance(entry, Pair) else [entry]
+        except Unusable as reason:
+            skipped.append((entry.name, str(reason)))
+    return flat, skipped
+
+
+def _slices(volume: Pair, options: DataOptions) -> list[Entry]:
     image_path, mask_path, *others = volume.files
-    if others or not (is_volume(image_path) and is_volume(mask_path)):
+    if others:
+        raise SegauditError(f"A volume needs one mask, but these pair up: {', '.join(volume.files)}.")
+    image, mask = open_volume(image_path, is_mask=False), open_volume(mask_path, is_mask=True)
+    columns, rows = (axis for axis in range(3) if axis != options.axis)
+    count = image.shape[options.axis]
+    require_within_limit(image_path, image.shape[columns], image.shape[rows], count * image.channels)
+    require_within_limit(mask_path, *mask.shape[:2], mask.shape[2] * mask.channels)
+    placement = place(image, mask, (image_path, mask_path), options.align)
+    if image.unknown_unit and not options.spacing:
         raise SegauditError(
-            f"A NIfTI volume needs one NIfTI mask, but these pair up: {', '.join(volume.files)}."
+            f"The header of {image_path} has the unit code {image.unknown_unit}, which NIfTI does not "
+            "define. Correct it, or set `spacing`."
         )
-    image, mask = _load(image_path), _load(mask_path)
-    with reading(mask_path):
-        turn = None if same_grid else _alignment(image, mask, image_path, mask_path)
-    for cache in (_image_volume, _mask_volume):
-        cache.cache_clear()
-    shape, mask_shape = _shape(image), _shape(mask)
-    if turn:
-        mask_shape = tuple(size for _, size in sorted(zip(turn, mask_shape, strict=True)))
-    if shape != mask_shape:
-        raise size_mismatch(image_path, shape, mask_path, mask_shape)
-    columns, rows = (other for other in range(3) if other != axis)
-    require_within_limit(image_path, shape[columns], shape[rows])
-    zooms, unit = (*image.header.get_zooms(), 1.0)[:3], image.header.get_xyzt_units()[0]
-    scale = _MILLIMETRES.get(unit, 1.0)
-    # Voxels of 1 x 1 x 1 in no unit are what an export writes when it does not know.
-    known = unit != "unknown" or set(zooms) != {1}
-    spacing = (float(zooms[rows]) * scale, float(zooms[columns]) * scale) if known else None
-    group = volume.group or volume.name
-    voxel = (float(zooms[axis]) * scale, *spacing) if spacing else None
-    places = [Slice(volume.name, index, shape[axis], voxel) for index in range(shape[axis])]
+    known = image.spacing if image.spacing and all(0 < side < np.inf for side in image.spacing) else None
+    spacing = options.spacing or (known and (known[rows], known[columns]))
+    between = options.slice_spacing or (known and known[options.axis])
+    voxel = (between, *spacing) if between and spacing else None
     return [
         VolumeSlice(
-            f"{at.volume}/{at.index:03d}",
+            f"{volume.name}/{index:03d}",
             volume.files,
-            group,
+            volume.group or volume.name,
             volume.label,
-            at,
-            index=at.index,
-            spacing=spacing,
-            turn=turn,
+            Slice(volume.name, index, count, voxel),
+            legend=volume.legend,
+            placement=placement,
+            spacing=spacing or None,
         )
-        for at in places
+        for index in range(count)
     ]
 
 
-def _load(path: str) -> Any:
-    import nibabel
-
-    with reading(path):
-        file: Any = nibabel.load(path, mmap=False)
-    if np.prod(file.shape[3:]) > 1 or file.get_data_dtype().kind not in "uif":
-        raise SegauditError(
-            f"{path} has shape {file.shape} and type {file.get_data_dtype()}. Save one channel."
-        )
-    if np.prod(file.shape) > MAX_VOXELS:
-        raise SegauditError(f"{path} is over the limit of {MAX_VOXELS:,} voxels. Crop it.")
-    return file
-
-
-def _shape(file: Any) -> tuple[int, ...]:
-    return (*file.shape, 1)[:3]
-
-
-def _alignment(image: Any, mask: Any, image_path: str, mask_path: str) -> tuple[tuple[int, int], ...] | None:
-    from nibabel.orientations import inv_ornt_aff, io_orientation, ornt_transform
-
-    def unplaced(file: Any) -> bool:
-        """No header says where the volume lies: writers that were not told leave the origin at zero."""
-        return not (file.header["sform_code"] or file.header["qform_code"]) or not file.affine[:3, 3].any()
-
-    def agrees(affine: np.ndarray) -> bool:
-        """The volume's corners land within half a voxel of the image's."""
-        corners = np.c_[np.indices((2, 2, 2)).reshape(3, 8).T * _shape(image), np.ones(8)].T
-        return np.allclose(np.linalg.solve(image.affine, affine @ corners), corners, atol=0.5)
-
-    if (mask.affine == image.affine).all() or agrees(mask.affine):
-        return None
-    turn = ornt_transform(io_orientation(mask.affine), io_orientation(image.affine))
-    if agrees(mask.affine @ inv_ornt_aff(turn, _shape(mask))):
-        return tuple((int(axis), int(direction)) for axis, direction in turn)
-    if unplaced(mask) or unplaced(image) or _shape(mask) != _shape(image):
-        return None
-    raise SegauditError(
-        f"The headers of {image_path} and {mask_path} put them in different places. Resample the mask to the "
-        "image, or give it the image's affine if the voxels already match."
-    )
-
-
-def _voxels(path: str, axis: int, turn: tuple[tuple[int, int], ...] | None = None) -> np.ndarray:
-    """(slice, row, column), the file's first remaining axis running across as in a viewer."""
-    from nibabel.orientations import apply_orientation
-
-    file = _load(path)
-    with reading(path):
-        array = np.asarray(file.dataobj).reshape(_shape(file), order="F")
-    array = np.moveaxis(apply_orientation(array, np.array(turn)) if turn else array, axis, 2).T
-    return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
-
-
 @lru_cache(maxsize=1)
-def _image_volume(path: str, stamp: object, axis: int) -> tuple[np.ndarray, tuple[float, float]]:
-    volume = _voxels(path, axis)
-    return volume, intensity_range(volume)
+def _read(source: _Source) -> _Voxels:
+    (image_path, mask_path), options, legend = source.paths, source.options, source.legend
+    image, mask = open_volume(image_path, is_mask=False), open_volume(mask_path, is_mask=True)
+    layers = _layers(source, mask, image.shape)
+    values, channel = image.voxels(), 0
+    if image.is_colour and not (options.channel or "").isdecimal():
+        values = values[..., :3]
+    else:
+        if image.channels > 1:
+            wanted = options.channel or ("0" if legend.channels else None)
+            channel = channel_index(image_path, image.channels, wanted, legend.channels)
+        values = values[..., channel]
+    values = _by_slice(values, options.axis)
+    name = legend.channels[channel] if len(legend.channels) == image.channels else ""
+    window = choose_window(values, options.window, image.is_ct or name.upper() == "CT")
+    if name and name.upper() != "CT":
+        window = window._replace(rule=f"the channel {name}, {window.rule}")
+    return _Voxels(Raster(values, min_is_white=image.min_is_white), window, layers)
 
 
-@lru_cache(maxsize=1)
-def _mask_volume(path: str, stamp: object, turn: Any, axis: int, options: str) -> Labels:
+def _layers(source: _Source, mask: Volume, shape: tuple[int, ...]) -> list[tuple[Labels, Legend]]:
     """The slices are stacked into one tall picture, so that a value means the same in all of them."""
-    volume = _voxels(path, axis, turn)
-    tall = Raster(volume.reshape(-1, volume.shape[2]))
-    return read_labels(tall, DataOptions.model_validate_json(options), path)
+    path, options = source.paths[1], source.options
+    if mask.channels > 1 and not mask.segments:
+        raise SegauditError(f"The mask {path} has {mask.channels} channels. Save one channel.")
+    if mask.segments:
+        options = options.with_defaults(masks="labels")
+    background = options.background if isinstance(options.background, int) else 0
+    layers = []
+    for layer, voxels in enumerate(np.moveaxis(mask.voxels(), 3, 0)):
+        placed = _by_slice(source.placement.apply(voxels, shape, background), options.axis)
+        legend = Legend(mask.segments.get(layer, {})) if mask.segments else source.legend
+        layers.append((legend.labels(Raster(placed.reshape(-1, placed.shape[2])), options, path), legend))
+    return layers
+
+
+def _by_slice(voxels: np.ndarray, axis: int) -> np.ndarray:
+    """(slice, row, column), the file's first remaining axis running across as in a viewer."""
+    return np.ascontiguousarray(np.moveaxis(voxels, axis, 2).swapaxes(0, 2))

@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 from segaudit.datasets.entries import Entry, Scene, Target
+from segaudit.datasets.intensities import show
 from segaudit.datasets.options import DataOptions
-from segaudit.datasets.pixels import Raster, to_rgb
+from segaudit.datasets.pixels import Raster
 
 
 class Embedded(Entry):
@@ -19,7 +20,7 @@ class Embedded(Entry):
             Target(str(number), partial(np.equal, mask, 1), data["class_names"][label])
             for number, (mask, label) in enumerate(zip(data["masks"], data["labels"], strict=True), 1)
         ]
-        return Scene(to_rgb(Raster(data["rgb"]), options.window), targets)
+        return Scene(*show(Raster(data["rgb"]), options.window), targets)
 
 
 def list_images() -> list[Entry]:
