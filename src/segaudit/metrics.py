@@ -52,7 +52,7 @@ class ContourDistances(NamedTuple):
 
 def overlap(prediction: np.ndarray, mask: np.ndarray, ignore: np.ndarray | None = None) -> dict[str, float]:
     """IoU, Dice, precision, recall, and the predicted area over the true area."""
-    _check(prediction, mask, ignore)
+    prediction, mask, ignore = _cropped(prediction, mask, ignore)
     if ignore is not None:
         prediction, mask = prediction & ~ignore, mask & ~ignore
     both, predicted, true = (int(np.count_nonzero(part)) for part in (prediction & mask, prediction, mask))
@@ -72,11 +72,10 @@ def iou(prediction: np.ndarray, mask: np.ndarray, ignore: np.ndarray | None = No
 
 def boundary_iou(prediction: np.ndarray, mask: np.ndarray, ignore: np.ndarray | None = None) -> float:
     """IoU of the masks' inner bands (Cheng et al. 2021). Ignored pixels go after the bands are made."""
-    _check(prediction, mask, ignore)
     width = max(1, round(BAND_WIDTH * math.hypot(*mask.shape)))
-    square, crop = np.ones((2 * width + 1,) * 2, np.uint8), extent(prediction | mask)
-    ignore = None if ignore is None else ignore[crop]
-    return iou(_rim(prediction[crop], square), _rim(mask[crop], square), ignore)
+    prediction, mask, ignore = _cropped(prediction, mask, ignore)
+    square = np.ones((2 * width + 1,) * 2, np.uint8)
+    return iou(_rim(prediction, square), _rim(mask, square), ignore)
 
 
 def contour_distances(
@@ -86,8 +85,9 @@ def contour_distances(
 
     A contour pixel is an object pixel with background, or the image's edge, on one of its four sides.
     """
-    _check(prediction, mask, ignore)
-    diagonal = math.hypot(*np.multiply(mask.shape, spacing))
+    shape = mask.shape
+    prediction, mask, ignore = _cropped(prediction, mask, ignore)
+    diagonal = math.hypot(*np.multiply(shape, spacing))
     truth = mask if ignore is None else (mask & ~ignore) | (prediction & ignore)
     if not (prediction.any() and truth.any()):
         return ContourDistances(np.empty(0), np.empty(0), diagonal)
@@ -109,13 +109,17 @@ def distances(sources: np.ndarray, targets: np.ndarray, spacing: Spacing = (1, 1
 
 def centroid(mask: np.ndarray) -> np.ndarray:
     """The mean (x, y) of a mask that is not empty."""
-    moments = cv2.moments(mask.astype(np.uint8))
-    return np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+    rows, columns = extent(mask)
+    moments = cv2.moments(mask[rows, columns].astype(np.uint8))
+    # The sums are whole numbers. Moved before they are divided, they give what the whole image would.
+    sums = np.array([moments["m10"], moments["m01"]]) + moments["m00"] * np.array([columns.start, rows.start])
+    return sums / moments["m00"]
 
 
 def geometry(mask: np.ndarray) -> dict[str, float]:
     """An object's share of the image, its width over its height, and its share of its convex hull."""
-    part, area = mask[extent(mask)], int(np.count_nonzero(mask))
+    part = mask[extent(mask)]
+    area = int(np.count_nonzero(part))
     if not area:
         return {"area_share": 0.0, "aspect": 0.0, "solidity": 0.0}
     ys = np.flatnonzero(part.any(1))
@@ -131,7 +135,10 @@ def all_metrics(
     """Every measure of one prediction. HD95 is in mm given a `spacing`; other distances are in pixels."""
     pixels = contour_distances(prediction, mask, ignore)
     physical = pixels if spacing is None else contour_distances(prediction, mask, ignore, spacing)
-    counted = prediction if ignore is None else prediction & ~ignore
+    predicted, counted = extent(prediction), np.zeros(prediction.shape, bool)
+    counted[predicted] = (
+        prediction[predicted] if ignore is None else prediction[predicted] & ~ignore[predicted]
+    )
     placed = counted.any() and mask.any()
     return {
         **overlap(prediction, mask, ignore),
@@ -142,20 +149,22 @@ def all_metrics(
         "hd95_unit": "px" if spacing is None else "mm",
         **geometry(mask),
         "centroid_error": math.dist(centroid(counted), centroid(mask)) if placed else pixels.diagonal,
-        "components": cv2.connectedComponents(prediction[extent(prediction)].astype(np.uint8))[0] - 1,
+        "components": cv2.connectedComponents(prediction[predicted].astype(np.uint8))[0] - 1,
         **{f"f1_at_{tolerance}px": pixels.f1(tolerance) for tolerance in TOLERANCES_PX},
     }
 
 
 def extent(mask: np.ndarray) -> tuple[slice, slice]:
     """The rows and columns that hold a mask; a single pixel if it is empty."""
-    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask, bool).view(np.uint8))
     return slice(y, y + max(height, 1)), slice(x, x + max(width, 1))
 
 
 def encode_mask(mask: np.ndarray) -> str:
     """The `counts` string of COCO's compressed run-length encoding."""
-    return coco.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
+    by_column, crop = np.zeros(mask.shape, np.uint8, order="F"), extent(mask)
+    by_column[crop] = mask[crop]
+    return coco.encode(by_column)["counts"].decode()
 
 
 def decode_mask(text: str, size: tuple[int, int]) -> np.ndarray:
@@ -163,9 +172,22 @@ def decode_mask(text: str, size: tuple[int, int]) -> np.ndarray:
     return np.ascontiguousarray(coco.decode({"counts": text, "size": [int(side) for side in size]}), bool)
 
 
+def _cropped(
+    prediction: np.ndarray, mask: np.ndarray, ignore: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The rows and columns that hold both masks. Nothing outside them changes a measure."""
+    _check(prediction, mask, ignore)
+    sides = zip(extent(prediction), extent(mask), strict=True)
+    crop = tuple(slice(min(ours.start, theirs.start), max(ours.stop, theirs.stop)) for ours, theirs in sides)
+    return prediction[crop], mask[crop], None if ignore is None else ignore[crop]
+
+
 def _rim(mask: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     """What erosion by `kernel` removes, with background beyond the array's edge."""
-    return mask > cv2.erode(mask.astype(np.uint8), kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    rim, crop = np.zeros(mask.shape, bool), extent(mask)
+    eroded = cv2.erode(mask[crop].astype(np.uint8), kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    rim[crop] = mask[crop] > eroded
+    return rim
 
 
 def _ratio(part: float, whole: float) -> float:

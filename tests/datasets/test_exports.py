@@ -197,7 +197,7 @@ def test_yolos_splits_as_roboflow_and_cvat_write_them(tmp_path):
     write(tmp_path / "val.txt", b"data/valid/images/a.png\n")
     for val in ("../valid/images", "val.txt"):
         path = write(tmp_path / "data.yaml", f"train: ../train/images\nval: {val}\nnames:\n  0: rod".encode())
-        with pytest.raises(SegauditError, match="splits train, val. Set `split`"):
+        with pytest.raises(SegauditError, match=r"splits train, val\. Set `split`"):
             sa.load_dataset(tmp_path)
         assert same_masks(sa.load_dataset(path, split="valid"), BAR)
     assert sa.load_dataset(tmp_path, split="all").ids == ["train/a", "val/a"]

@@ -190,6 +190,8 @@ def test_a_slice_knows_its_place_and_volumes_are_drawn_whole(tmp_path):
         two, every = data.draw_volumes(2, seed), data.draw_volumes(None, seed)
         assert two.ids == every.ids[:6] and sorted(every.ids) == data.ids and set(two.groups) == {"p1", "p2"}
         assert [place.index for place in two.slices] == [1, 1, 2] * 2
+    with pytest.raises(SegauditError, match="from a part"):
+        data.draw(4).draw_volumes(1)
 
 
 def test_slices_share_their_volumes_scale(tmp_path):

@@ -66,6 +66,8 @@ class Dataset(Sequence[Sample]):
     _contents: dict[Entry, _Contents] = field(default_factory=dict)
     _seed: int | None = None
     """Set where this is itself a draw."""
+    _is_part: bool = False
+    """Whether objects were chosen from it one by one, so that its volumes may lack some."""
     _held: tuple[object, Scene, dict[str, Target]] | None = None
     _surveys: dict[Survey, str | None] = field(default_factory=dict)
 
@@ -205,6 +207,10 @@ class Dataset(Sequence[Sample]):
                 volumes.setdefault(entry.slice.volume, []).append(entry)
         if not volumes:
             raise SegauditError(f"The dataset {self.name!r} has no volumes.")
+        if self._is_part:
+            raise SegauditError(
+                f"Whole volumes cannot be drawn from a part of {self.name!r}. Load it with no limit."
+            )
         shuffled = [volumes[name] for name in sorted(volumes)]
         random.Random(int(seed)).shuffle(shuffled)
         groups: dict[str, list[list[Entry]]] = {}
@@ -221,7 +227,7 @@ class Dataset(Sequence[Sample]):
         objects = [item for volume in _progress(taken, f"Drawing from {self.name}", n) for item in volume]
         if not objects:
             raise self._nothing_left(met)
-        return self._subset(objects, met)
+        return replace(self._subset(objects, met), _is_part=False)
 
     def fingerprints(self) -> list[str]:
         """A digest of each object's image, mask, ignored pixels and spacing, as the files now have them."""
@@ -250,7 +256,7 @@ class Dataset(Sequence[Sample]):
         for entry, id in objects:
             known = self._contents[entry]
             contents.setdefault(entry, replace(known, labels={}, skipped=[])).labels[id] = known.labels[id]
-        return Dataset(self.about, list(contents), skipped, objects, len(contents), contents)
+        return Dataset(self.about, list(contents), skipped, objects, len(contents), contents, _is_part=True)
 
     def _scan(self, count: int | None = None) -> list[tuple[Entry, str]]:
         """Read on until `count` objects are known, or to the end."""

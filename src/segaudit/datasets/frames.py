@@ -39,7 +39,7 @@ def is_stored(entry: Entry, image: Raster, options: DataOptions, codes: Callable
 
 
 def follows_edges(codes: np.ndarray, image: np.ndarray, other: np.ndarray) -> bool:
-    """Whether the outlines are clearly sharper on `image` than on `other`, and than when moved off a little."""
+    """Whether the outlines are clearly sharper on `image` than on `other`, and than a little way off."""
     moved = [
         np.roll(image, (down, across), (0, 1))
         for down in (-NUDGE_PX, NUDGE_PX)

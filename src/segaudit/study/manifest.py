@@ -33,6 +33,9 @@ class DataRecord:
     border: str
     detections: dict[str, int] = field(default_factory=dict)
     """With a detector's boxes: the objects `found` and `missed`, and the detections left `unmatched`."""
+    grouping: str = ""
+    intensities: str = ""
+    """In words: what a group is, and how the files' values became 8-bit images. Empty if not recorded."""
 
 
 @dataclass(frozen=True)

@@ -86,8 +86,11 @@ class Planner:
     def _record_of(self, name: str, data: Data) -> DataRecord:
         taken = self._objects[name]
         scored = {found.id for table, objects in taken.items() if table != TRIAL.name for found in objects}
-        entry = data.entry
-        return DataRecord(name, entry.source, data.dataset.credit, len(scored), entry.border, data.detections)
+        entry, dataset = data.entry, data.dataset
+        read_as = {"grouping": dataset.grouping, "intensities": dataset.select(scored).intensities}
+        return DataRecord(
+            name, entry.source, dataset.credit, len(scored), entry.border, data.detections, **read_as
+        )
 
     def _fitted_realism(self) -> Realism:
         errors = [errors for data in self.data.values() for errors in data.box_errors()]
