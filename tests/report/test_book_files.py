@@ -10,6 +10,7 @@ from studies import write_study
 from segaudit import SegauditError, Study, report
 from segaudit.bundle import ROOT
 from segaudit.report import book, execute, site
+from segaudit.report.contents import Contents
 from segaudit.report.parameters import PARAMETERS, open_example, open_study
 
 THEIRS = ("html/.git/HEAD", "html/CNAME", "html/_static/logo.png", "executed/mine.ipynb", ".book/draft.md")
@@ -102,6 +103,11 @@ def test_a_book_is_not_put_beside_a_study_that_changed_meanwhile(study, monkeypa
     with pytest.raises(SegauditError, match="Another run"):
         report.build(study)
     assert not (study.out / "html").exists()
+
+
+def test_another_book_does_not_take_a_studys_folder(study):
+    with pytest.raises(SegauditError, match="holds a study"):
+        Contents([], [book.Page("method")]).build(study.out, lessons=False)
 
 
 def test_a_notebook_finds_its_study_from_anywhere_and_after_a_move(study, tmp_path, monkeypatch):

@@ -7,7 +7,9 @@ from typing import Self
 import yaml
 
 from segaudit.bundle import LESSONS, ROOT
+from segaudit.errors import SegauditError
 from segaudit.report.book import Page, build_pages
+from segaudit.study.manifest import NAME as MANIFEST
 
 
 @dataclass(frozen=True)
@@ -25,5 +27,7 @@ class Contents:
 
     def build(self, out: Path, *, lessons: bool = True) -> Path:
         """Write the book, and return its front page. Only the `lessons` run a model."""
+        if (out / MANIFEST).exists():
+            raise SegauditError(f"{out} holds a study, whose book this would replace. Choose another --out.")
         taught = [Page(f"lessons/{path.stem}") for path in LESSONS] if lessons else []
         return build_pages([*self.pages, *taught], out)
