@@ -1,6 +1,7 @@
 """Only what segaudit wrote is replaced or deleted."""
 
 import hashlib
+import os
 
 import pytest
 
@@ -86,6 +87,17 @@ def test_a_book_with_an_empty_mark_is_withdrawn_and_the_users_files_stay(tmp_pat
     for _ in range(2):
         withdraw_book(tmp_path)
         assert contents(tmp_path) == theirs | {"executed-set-aside/1/primary.ipynb": notebook}
+
+
+@pytest.mark.parametrize(("saved", "marked", "is_kept"), [(1, 30, False), (10, 5, True), (900, 901, True)])
+def test_an_unrecorded_notebook_is_deleted_only_if_it_was_never_saved_again(tmp_path, saved, marked, is_kept):
+    """The times are seconds after its last cell ran. The last case is a copy of the folder."""
+    notebook = b'{"papermill": {"end_time": "2001-09-09T01:46:40+00:00"}, "source": "import segaudit"}'
+    put(tmp_path, {"html/.segaudit": b"", "executed/index.ipynb": notebook})
+    for name, seconds in (("executed/index.ipynb", saved), ("html/.segaudit", marked)):
+        os.utime(tmp_path / name, (1e9 + seconds, 1e9 + seconds))
+    withdraw_book(tmp_path)
+    assert list(contents(tmp_path)) == (["executed-set-aside/1/index.ipynb"] if is_kept else [])
 
 
 def test_a_folder_with_no_book_is_left_untouched(tmp_path):

@@ -3,8 +3,10 @@
 import hashlib
 import itertools
 import logging
+import re
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -130,17 +132,27 @@ _UNRECORDED_MANUAL = (
 )
 
 
+def _is_as_executed(notebook: Path, mark: Path) -> bool:
+    """Whether it was last written just after its last cell ran, and before its book was marked."""
+    ends = re.findall(r'"end_time": "(20[\d:T.+-]+)"', notebook.read_text(encoding="utf-8", errors="replace"))
+    if not ends or not mark.is_file():
+        return False
+    finished = datetime.fromisoformat(max(ends)).timestamp()
+    return notebook.stat().st_mtime <= min(finished + 15, mark.stat().st_mtime)
+
+
 def _adopt_unrecorded_book(html: Ledger, executed: Ledger) -> None:
     """Version 0.1.0 left an empty mark in `html` and none in `executed`, so its files are told by content.
 
-    Nothing shows whether its notebooks were edited, so they get a checksum that sets them aside.
+    A notebook that may have been edited gets a checksum that sets it aside.
     """
     if not executed.is_ours:
         for name in _UNRECORDED_NOTEBOOKS:
             notebook = executed.folder / f"{name}.ipynb"
             content = notebook.read_bytes() if notebook.is_file() else b""
             if b"segaudit" in content and b'"papermill"' in content:
-                executed._record(notebook.name, "unknown")
+                checksum = _checksum(notebook) if _is_as_executed(notebook, html._mark) else None
+                executed._record(notebook.name, checksum or "unknown")
     if html.is_ours and not html._mark.stat().st_size:
         manual = [f"manual/{name}" for name in _UNRECORDED_MANUAL]
         names = [f"{name}.html" for name in (*_UNRECORDED_NOTEBOOKS, *manual, "credits", "search")]
