@@ -32,14 +32,16 @@ finding = Finding()
 # A claim gets one of four verdicts. A published figure has *held* if our 95% interval contains it, and has
 # *failed* if not. It is *unclear* where our data cannot decide, and *not tested* where we have none.
 
+
 # %%
-claims = {}
-
-
 def covers(ours, theirs):
     if not ours.has_interval:
         return "unclear"
     return "held" if ours.low <= theirs <= ours.high else "failed"
+
+
+# %% tags=["hide-input"]
+claims = {}
 
 
 def claim(name, title, verdict, source, theirs, evidence):

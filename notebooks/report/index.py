@@ -39,7 +39,7 @@ def which_is_better(rows, column):
 paper = analysis.table(main, "attack").query("method == 'paper'")
 verdicts = {analysis.differences(rows, ["iou_min"]).verdict.iloc[0] for rows in (attacks, paper)}
 is_reversed = verdicts == {"better", "worse"}
-caveat = ", though another attack reverses that" if is_reversed else ""
+caveat = ", though another way to seek such boxes reverses that" if is_reversed else ""
 falls = (f"from {row.iou_tight:.3f} to {row.iou_min:.3f} for {row.model}" for row in boxes.itertuples())
 ATTACKS = "attack.html#table-attack-headline"
 answers = {

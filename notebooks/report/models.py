@@ -42,9 +42,9 @@ objects = boxes.join(clicks.rename("click"), on=OBJECT).join(users.rename("users
 
 timings = analysis.table(study, "latency")
 costs = timings.groupby("model", observed=True).agg({"seconds": "median", "peak_memory_mb": "max"})
-ranking = analysis.means(objects, list(PROMPTS)).join(costs, on="model")
+ranking = analysis.means(objects, list(PROMPTS)).join(costs.seconds, on="model")
 ranking = ranking.sort_values("iou_min", ascending=False).drop(columns=["dataset", "objects"])
-ranking.insert(0, "place", range(1, len(ranking) + 1))
+ranking.insert(1, "place", range(1, len(ranking) + 1))
 
 extent = f"{count(objects.id.nunique(), 'object')} of {listing(objects.dataset.unique())}"
 caption = f"Mean IoU on {extent}. Time is from image to mask, on {listing(timings.hardware.unique())}."
@@ -95,8 +95,8 @@ show(agreements, "order", "Each ranking against that from the tight box.", forms
 # ## The weights
 
 # %%
-weights = pd.DataFrame(study.models)[["name", "source", "licence"]]
-show(weights, "weights", "All are their makers' published weights.")
+weights = pd.DataFrame(study.models)[["name", "source", "licence"]].join(costs.peak_memory_mb, on="name")
+show(weights, "weights", "All are their makers' published weights. Memory is the whole process's.")
 
 # %% [markdown]
 # ## Limits

@@ -212,7 +212,7 @@ def test_the_downloaded_latex_compiles(html, tmp_path):
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not installed")
     tables = "\n\\clearpage\n".join(path.read_text("utf-8") for path in sorted(html.glob("downloads/*.tex")))
-    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    preamble = r"\documentclass{article}\begin{document}"
     (tmp_path / "all.tex").write_text(f"{preamble}\n{tables}\\end{{document}}", encoding="utf-8")
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, input=b""
