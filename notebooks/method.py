@@ -23,9 +23,8 @@
 # - **Our additions**: risk and coverage, agreement, cliffs and the adaptive map, the bounded search with
 #   its curve, and simulated users.
 #
-# Masks are scored at the image's own size. A *group* is an image, or a patient where images are slices or
-# are grouped by the user. Objects of one group are alike, so intervals and tests treat the group as the
-# unit.
+# Masks are scored at the image's own size. A *group* is an image, or all the images of one patient, volume
+# or video. Objects of one group are alike, so intervals and tests treat the group as the unit.
 #
 # Means
 # : A 95% Bayesian bootstrap: 2,000 seeded draws of a weight for each group. Half an imagined group stands at
@@ -88,11 +87,16 @@ show(provenance.models(study), "models", caption)
 # ## Data
 
 # %%
-datasets = pd.DataFrame(study.datasets)[["name", "border", "credit"]].replace(
-    {"credit": {"": "none recorded"}}
-)
+titles = {
+    "name": "Dataset",
+    "grouping": "A group is",
+    "intensities": "Intensities",
+    "border": "Undecided pixels",
+    "credit": "Credit",
+}
+datasets = pd.DataFrame(study.datasets)[list(titles)].replace("", "none recorded")
 caption = "Datasets belong to their authors, and several are for research use only."
-show(datasets, "datasets", caption, titles={"name": "Dataset", "border": "Undecided pixels"})
+show(datasets, "datasets", caption, titles=titles)
 
 # %% [markdown]
 # ## Left out

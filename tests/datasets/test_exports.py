@@ -93,6 +93,15 @@ def test_cvats_label_map_gives_classes_and_the_background(tmp_path, saved, with_
     assert same_masks(data, DISC, BAR) and data.labels == ["röd spot", "scar"] and not data.credit
 
 
+def test_a_label_map_with_no_colours_means_vocs(tmp_path):
+    write(tmp_path / "labelmap.txt", b"background:::\npolyp:::\nulcer:::\n")
+    write(tmp_path / "photos/a.png", PHOTO)
+    write(tmp_path / "SegmentationClass/a.png", paint((DISC, (0, 128, 0))))
+    with pytest.raises(SegauditError, match="without its images"):
+        sa.load_dataset(tmp_path)
+    assert sa.load_dataset(tmp_path, images="photos").labels == ["ulcer"]
+
+
 @SAVED_AS
 def test_labelmes_voc_export_has_its_own_classes_holes_and_ignored_pixels(tmp_path, saved):
     write(tmp_path / "class_names.txt", saved("_background_\npolyp\nulcer"))

@@ -316,6 +316,13 @@ def test_compressed_runs_are_read_as_pycocotools_writes_them(runs):
     assert coco._runs(text) == runs
 
 
+@given(st.integers(1, 6), st.integers(1, 6), st.floats(0, 1), st.integers(0, 99))
+def test_any_mask_that_pycocotools_encodes_is_decoded(height, width, density, seed):
+    mask = np.random.default_rng(seed).random((height, width)) < density
+    runs = coco._runs(rle.encode(np.asfortranarray(mask))["counts"].decode())
+    assert np.array_equal(coco._decode(runs, (width, height)), mask)
+
+
 @pytest.mark.parametrize(
     ("place", "named", "options"),
     [

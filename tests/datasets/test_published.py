@@ -4,11 +4,13 @@ import random
 
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
 import segaudit as sa
+from segaudit.bundle import ROOT
 
 
 def pixels(path, mode=None):
@@ -113,6 +115,30 @@ def test_every_mask_equals_an_independent_reading(
         random.Random(42).shuffle(names)
         assert data.draw(500).ids == [name for name in names if name != "japanese_chin_199"]
         assert data.skipped == [("japanese_chin_199", "empty mask")]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *["oxford-iiit-pet", "grabcut", "berkeley", "davis", "coco-mval"],
+        *["pascal-voc", "ade20k", "acdc", "buid", "medscribble"],
+    ],
+)
+def test_the_stored_report_keeps_its_draws_groups_and_fingerprints(fixtures, monkeypatch, name):
+    monkeypatch.setenv("SEGAUDIT_DATA", str(fixtures / "data"))
+    tasks = pd.read_parquet(ROOT / "data/report/main/manifest.parquet").query("dataset == @name")
+    stored = tasks[tasks.table.isin(["primary", "attack"])].sort_values("rank").drop_duplicates("id")[:20]
+    data = sa.load_dataset(name, limit=20)
+    assert (data.ids, data.groups) == (list(stored.id), list(stored.group))
+    assert data.fingerprints() == list(stored.object)
+
+
+def test_the_whole_davis_benchmark_is_read_as_its_part_is(fixtures):
+    whole, part = (sa.load_dataset(fixtures / "data" / name) for name in ("DAVIS345", "DAVIS"))
+    assert (
+        whole.layout == "davis"
+        and whole.select(["195"]).fingerprints() == part.select(["195"]).fingerprints()
+    )
 
 
 def test_acdc_has_its_headers_spacing_and_its_classes(fixtures):

@@ -105,6 +105,17 @@ def test_pixels_are_not_kept(tmp_path):
         tracemalloc.stop()
 
 
+def test_the_objects_of_one_image_are_held_one_at_a_time(tmp_path):
+    labels = np.kron(np.arange(100, dtype=np.uint8).reshape(10, 10), np.ones((50, 50), np.uint8))
+    data = sa.load_dataset(folder(tmp_path, "a", np.zeros((500, 500, 3), np.uint8), labels))
+    tracemalloc.start()
+    try:
+        assert len(set(data.fingerprints())) == 99 and len({id(sample.image) for sample in data}) == 1
+        assert tracemalloc.get_traced_memory()[1] < 10 * labels.size
+    finally:
+        tracemalloc.stop()
+
+
 def test_fingerprints_follow_content(tmp_path):
     trimap = paint((DISC, 255), (BAND, 128))
 
@@ -147,6 +158,13 @@ def test_check_counts_and_draws(tmp_path):
     ):
         assert part in text
     assert text.endswith("contact-sheet.png") and Image.open(tmp_path / "out/contact-sheet.png").width > 1000
+
+
+def test_the_pattern_that_check_suggests_groups_by_surname(tmp_path):
+    names = ["ash_1", "ash_2", "elm_1", "elm_2"]
+    text = check.check(sa.load_dataset(folder(tmp_path / "data", names)), tmp_path / "out")
+    pattern = text.split("--groups '")[1].split("'")[0]
+    assert sa.load_dataset(tmp_path / "data", groups=pattern).groups == ["ash", "ash", "elm", "elm"]
 
 
 @pytest.mark.parametrize("name", ["sheet.png", "sheet.jpg", "sheet.pdf"])

@@ -1,6 +1,7 @@
 """What the loader sees, in words and as a contact sheet, before hours are spent measuring it."""
 
 import io
+import re
 import warnings
 from collections import Counter
 from os import PathLike
@@ -19,6 +20,7 @@ from segaudit.writing import write_whole, writing
 SHEET_OBJECTS, SHEET_COLUMNS, TILE_PX = 24, 6, 320
 NAMES_SHOWN = 20
 OBJECT_COLOUR, IGNORED_COLOUR = (230, 159, 0), (86, 180, 233)
+_COUNTED = r"(.+)[-_ ]\d+$"
 _MARK = "A contact sheet of segaudit check"
 _MARKED: dict[str, dict[str, Any]] = {
     **{kind: {"metadata": {"Creator": _MARK}} for kind in ("png", "pdf", "svg")},
@@ -54,6 +56,7 @@ def check(data: Dataset, out: str | PathLike[str]) -> str:
         f"Layout: {data.layout}",
         *([f"Credit: {data.credit}"] if data.credit else []),
         f"A group is {data.grouping}. To say otherwise, set `groups`.",
+        *_shared_beginnings(data),
         *([f"Splits, read together: {', '.join(data.about.splits)}"] if len(data.about.splits) > 1 else []),
         f"Intensities: {data.intensities}",
         f"Image size: {smallest}" + (f" to {largest}" if largest != smallest else ""),
@@ -74,6 +77,17 @@ def check(data: Dataset, out: str | PathLike[str]) -> str:
         lines += [f"  {name}" for name in names[:NAMES_SHOWN]]
         lines += [f"  and {len(names) - NAMES_SHOWN:,} more"] if len(names) > NAMES_SHOWN else []
     return "\n".join([*lines, f"Contact sheet: {path}"])
+
+
+def _shared_beginnings(data: Dataset) -> list[str]:
+    """`smith_01` may be a patient's first image, and `cat_01` a class's. Only the user can tell."""
+    alone = {name for (name, _), group in zip(data.images, data.groups, strict=True) if name == group}
+    beginnings = Counter(match[1] for name in alone if (match := re.fullmatch(_COUNTED, name)))
+    shared = sorted(beginning for beginning, count in beginnings.items() if count > 1)
+    if len(shared) < 2 or data.credit or data.options.groups:
+        return []
+    examples = ", ".join(shared[:3])
+    return [f"If names such as {examples} are patients or videos, add --groups '{_COUNTED}'"]
 
 
 def _is_a_sheet(path: Path) -> bool:

@@ -12,15 +12,18 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from segaudit.datasets.pixels import cause_of
 from segaudit.errors import SegauditError
 
 # HEIC cannot be read. It is listed so that it shows up as skipped, and does not vanish.
 _PICTURE = re.compile(
-    r"(.+)\.(jpe?g|jfif|png|bmp|gif|(?:ome\.)?tiff?|webp|avif|jp2|p[bgp]m|heic|npy|nii|nii\.gz"
+    r"(.+)\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|jp2|p[bgp]m|heic|npy|nii|nii\.gz"
     r"|dcm|dicom|ima|nrrd|nhdr|mha|mhd)",
     re.I,
 )
 _PEEK_BYTES = 1 << 16
+MALFORMED = LookupError, TypeError, AttributeError, OverflowError, RecursionError
+"""What taking a JSON or YAML document apart raises, where it is not built as expected."""
 
 Files = list[tuple[str, str]]
 """Names and paths. A name is the path from the folder, with forward slashes and no extension."""
@@ -154,8 +157,9 @@ def stamp(path: str) -> tuple[Any, ...]:
 
 
 def read_text(path: str | Path) -> str:
-    content = Path(path).read_bytes()
-    return content.decode(json.detect_encoding(content))
+    """With its accents composed, as those of file names are."""
+    encoding = json.detect_encoding(Path(path).read_bytes()[:4])
+    return unicodedata.normalize("NFC", Path(path).read_text(encoding))
 
 
 def peek(path: str | Path) -> str:
@@ -174,7 +178,6 @@ def parsing(path: str | Path, what: str) -> Iterator[None]:
         yield
     except SegauditError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+    except (ValueError, *MALFORMED) as error:
         advice = " Save it as UTF-8." if isinstance(error, UnicodeError) else ""
-        raise SegauditError(f"{path} is not {what}: {cause}.{advice}") from None
+        raise SegauditError(f"{path} is not {what}: {cause_of(error)}.{advice}") from None

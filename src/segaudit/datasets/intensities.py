@@ -89,5 +89,5 @@ def to_rgb(raster: Raster, window: Window) -> np.ndarray:
 
 def show(raster: Raster, given: tuple[float, float] | None) -> tuple[np.ndarray, str]:
     """The picture, and the rule by which its intensities are shown."""
-    window = choose_window(raster.values if raster.palette is None else raster.palette, given, raster.is_ct)
+    window = choose_window(raster.shown_values, given, raster.is_ct)
     return to_rgb(raster, window), window.rule

@@ -1,15 +1,18 @@
 """What a dataset's own files say of its mask values: their classes, their colours, and which to ignore."""
 
+import csv
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
 
 from segaudit.datasets.entries import Target
-from segaudit.datasets.files import parsing, read_text
+from segaudit.datasets.files import parsing, read_text, words
+from segaudit.datasets.intensities import Window, choose_window
 from segaudit.datasets.masks import VOC_VOID, Labels, distinct, pack, read_labels
 from segaudit.datasets.options import DataOptions
 from segaudit.datasets.pixels import Raster
@@ -51,6 +54,13 @@ class Legend:
             )
         return Raster(np.array([values[colour] for colour in colours], np.uint16)[found.searchsorted(codes)])
 
+    def window(self, image: Raster, options: DataOptions, channel: int | None = None) -> Window:
+        """`channel` is the one that the image was taken from, if the legend names several."""
+        name = self.channels[channel or 0] if len(self.channels) == 1 or channel is not None else ""
+        window = choose_window(image.shown_values, options.window, image.is_ct or name.upper() == "CT")
+        is_news = name and name.upper() != "CT"
+        return window._replace(rule=f"the channel {name}, {window.rule}") if is_news else window
+
     def targets(self, labels: Labels, options: DataOptions) -> list[Target]:
         if self.regions and not options.classes and options.masks != "merged":
             return [
@@ -78,23 +88,28 @@ def find_legend(folder: Path) -> Legend:
 
 def _cvat(lines: Iterable[str]) -> Legend:
     """`name:R,G,B:parts:actions`. The background is 0, and the others count on in the order of the lines."""
-    legend = Legend()
-    for line in filter(None, lines):
-        name, _, rest = line.strip('"').partition(":")
-        if name.startswith("#"):
-            continue
-        name, channels = name.strip(), re.findall(r"\d+", rest.partition(":")[0])
-        colour = int.from_bytes(bytes(map(int, channels))) if len(channels) == 3 else None
-        if name == "background":
-            value = 0
-        elif name == "ignored" and colour == VOC_VOID:
-            value = VOID
-        else:
-            value = len(legend.classes) + 1
-            legend.classes[value] = name
-        if colour is not None and legend.colours.setdefault(colour, value) != value:
-            raise ValueError(f"{name!r} has the colour of another class")
-    return replace(legend, colours={0: 0} | legend.colours)
+    rows = [line.strip('"').split(":") for line in lines if line and not line.strip('"').startswith("#")]
+    if odd := [row[0] for row in rows if len(row) < 2]:
+        raise ValueError(f"the line {odd[0]!r} is not name:R,G,B::")
+    colours = {name.strip(): _colour(re.findall(r"\d+", written)) for name, written, *_ in rows}
+    if not any(colours.values()):  # they are then VOC's
+        from imgviz import label_colormap
+
+        colours = dict(zip(colours, map(_colour, label_colormap()), strict=False))
+    black = next((name for name, colour in colours.items() if colour == 0), None)
+    background = "background" if "background" in colours else black
+    values = {name: VOID for name, colour in colours.items() if (name, colour) == ("ignored", VOC_VOID)}
+    classes = dict(enumerate((name for name in colours if name != background and name not in values), 1))
+    values |= {name: value for value, name in classes.items()}
+    by_colour = {colour: values.get(name, 0) for name, colour in colours.items() if colour is not None}
+    if len(by_colour) < sum(colour is not None for colour in colours.values()):
+        raise ValueError("two classes have one colour")
+    return Legend(classes, {0: 0} | by_colour)
+
+
+def _colour(channels: Iterable[str | int]) -> int | None:
+    rgb = bytes(map(int, channels))
+    return int.from_bytes(rgb) if len(rgb) == 3 else None
 
 
 def _labelme(lines: Iterable[str]) -> Legend:
@@ -106,9 +121,15 @@ def _labelme(lines: Iterable[str]) -> Legend:
 
 
 def _roboflow(lines: Iterable[str]) -> Legend:
-    """`Pixel Value, Class`, and then a row for each."""
-    rows = (re.match(r'"?(\d+)"?\s*[,;\t]\s*"?(.*?)"?[,;\t]*$', line) for line in lines)
-    return Legend({int(row[1]): row[2].strip() for row in rows if row})
+    """`Pixel Value, Class`, and then a row for each. Its classification export has other columns."""
+    table = list(dropwhile(lambda line: "pixel" not in line.lower(), lines))
+    if not table:
+        return NO_LEGEND
+    header, *rows = csv.reader(table, delimiter=max(",;\t", key=table[0].count), skipinitialspace=True)
+    titles = [" ".join(words(title)) for title in header]
+    value, name = titles.index("pixel value"), titles.index("class")
+    named = [row for row in rows if len(row) > max(value, name) and row[value].strip()[:1].isdecimal()]
+    return Legend({int(float(row[value])): row[name].strip() for row in named})
 
 
 _FILES = {

@@ -9,7 +9,7 @@ import numpy as np
 from segaudit.datasets import frames
 from segaudit.datasets.entries import Doubt, Entry, Scene, Skipped, Target, size_mismatch
 from segaudit.datasets.filetypes import pillow, read_image, read_mask
-from segaudit.datasets.intensities import show
+from segaudit.datasets.intensities import to_rgb
 from segaudit.datasets.legends import NO_LEGEND, Legend
 from segaudit.datasets.masks import INVERTED_ADVICE, Labels, pack, rim
 from segaudit.datasets.options import DataOptions
@@ -40,7 +40,8 @@ class Pair(Entry):
                 ignore = void if ignore is None else ignore | void
         if not targets:
             raise Unusable("empty mask")
-        return Scene(*show(image, options.window), targets, ignore, image.spacing, skipped)
+        window = self.legend.window(image, options)
+        return Scene(to_rgb(image, window), window.rule, targets, ignore, image.spacing, skipped)
 
     def masks(self) -> list[Raster]:
         return [read_mask(path) for path in self.files[1:]]

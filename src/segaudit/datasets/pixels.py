@@ -60,6 +60,11 @@ class Raster:
     def size(self) -> Size:
         return self.values.shape[1], self.values.shape[0]
 
+    @property
+    def shown_values(self) -> np.ndarray:
+        """The intensities that occur."""
+        return self.values if self.palette is None else self.palette
+
     def upright(self) -> "Raster":
         if self.orientation not in TURNS:
             return self
@@ -110,13 +115,19 @@ def reading(path: str, *damage: type[Exception]) -> Iterator[None]:
     except SegauditError:
         raise
     except (*_DAMAGE, *damage) as error:
-        raise unreadable(path, "absent" if isinstance(error, FileNotFoundError) else str(error)) from error
+        raise unreadable(path, cause_of(error)) from error
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "absent"
+    return f"it lacks the key {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
 
 
 def unreadable(path: str, cause: str) -> Unusable:
     """A report lists this reason and is read on other machines, so only the path's end is given."""
     folder = PurePath(path).parent
-    cause = " ".join(cause.replace(str(folder), folder.name).split())
+    cause = cause.replace(str(folder), folder.name)
     return Unusable(f"unreadable file: {folder.name}/{PurePath(path).name}, {cause}")
 
 

@@ -11,7 +11,7 @@ from segaudit.datasets.alignment import Placement, place
 from segaudit.datasets.entries import Entry, Listing, Scene, Target
 from segaudit.datasets.files import stamp
 from segaudit.datasets.filetypes import is_volume, open_volume, tiff
-from segaudit.datasets.intensities import Window, channel_index, choose_window, to_rgb
+from segaudit.datasets.intensities import Window, channel_index, to_rgb
 from segaudit.datasets.legends import Legend
 from segaudit.datasets.masks import Labels, distinct
 from segaudit.datasets.options import DataOptions
@@ -140,20 +140,17 @@ def _read(source: _Source) -> _Voxels:
     (image_path, mask_path), options, legend = source.paths, source.options, source.legend
     image, mask = open_volume(image_path, is_mask=False), open_volume(mask_path, is_mask=True)
     layers = _layers(source, mask, image.shape)
-    values, channel = image.voxels(), 0
+    values, named_channel = image.voxels(), None
     if image.is_colour and not (options.channel or "").isdecimal():
         values = values[..., :3]
+    elif image.channels == 1:
+        values = values[..., 0]
     else:
-        if image.channels > 1:
-            wanted = options.channel or ("0" if legend.channels else None)
-            channel = channel_index(image_path, image.channels, wanted, legend.channels)
-        values = values[..., channel]
-    values = _by_slice(values, options.axis)
-    name = legend.channels[channel] if len(legend.channels) == image.channels else ""
-    window = choose_window(values, options.window, image.is_ct or name.upper() == "CT")
-    if name and name.upper() != "CT":
-        window = window._replace(rule=f"the channel {name}, {window.rule}")
-    return _Voxels(Raster(values, min_is_white=image.min_is_white), window, layers)
+        wanted = options.channel or ("0" if legend.channels else None)
+        channel = channel_index(image_path, image.channels, wanted, legend.channels)
+        values, named_channel = values[..., channel], channel if channel < len(legend.channels) else None
+    raster = Raster(_by_slice(values, options.axis), min_is_white=image.min_is_white, is_ct=image.is_ct)
+    return _Voxels(raster, legend.window(raster, options, named_channel), layers)
 
 
 def _layers(source: _Source, mask: Volume, shape: tuple[int, ...]) -> list[tuple[Labels, Legend]]:

@@ -15,8 +15,9 @@ from segaudit.datasets.pixels import Raster, Size, reading, require_within_limit
 
 @contextmanager
 def _opened(path: str, content: IO[bytes] | None = None) -> Iterator[Any]:
-    # Pillow reports a broken chunk as a SyntaxError, and a codec that it lacks as a RuntimeError.
-    with reading(path, SyntaxError, RuntimeError), warnings.catch_warnings():
+    # Pillow reports a broken chunk as a SyntaxError, and broken AVIF as a RuntimeError.
+    damage = [SyntaxError, RuntimeError] if path.lower().endswith(".avif") else [SyntaxError]
+    with reading(path, *damage), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # its remarks on large sizes and on damaged EXIF
         try:
             with Image.open(content or path) as file:

@@ -61,12 +61,13 @@ class Found(NamedTuple):
 
 def recognise(root: Folder, options: DataOptions, expected: str | None = None) -> Found | None:
     """`expected` is the public dataset that was asked for by name."""
+    if options.layout:
+        require_known("layout", options.layout, LAYOUTS)
     if options.mask_folder:
         named = replace(LAYOUTS.get(options.layout or "", folders.LAYOUT), is_original=None)
         named = replace(named, recognise=lambda folder: folder.has(str(options.mask_folder)))
         return _search(root, [named], None) or Found(named, {"": root})
     if options.layout:
-        require_known("layout", options.layout, LAYOUTS)
         layout = LAYOUTS[options.layout]
         below = layout in BY_FOLDERS and _search(root, [replace(layout, is_original=None)], None)
         return below or Found(layout, {"": root})

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -49,29 +48,33 @@ def _draw(entry: Outlined, segmentation: Any, size: Size) -> np.ndarray:
         raise Unusable(NO_MASK)
     if isinstance(segmentation, dict) and (drawn := tuple(segmentation.get("size", ()))[::-1]) != size:
         raise size_mismatch(entry.files[0], size, entry.source, drawn)
-    encoded = _encode(segmentation, size)
-    if encoded is None:
-        raise Unusable("degenerate shape")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # its own use of NumPy 1's array protocol
-        by_column = rle.decode(encoded)
-    # Only the object's box is turned into row order, which for a whole image takes longer than all else.
-    left, top, width, height = map(int, rle.toBbox(encoded))
-    return pasted(by_column[top : top + height, left : left + width], left, top, size)
+    runs = _runs_of(segmentation, size)
+    if sum(runs) != size[0] * size[1] or min(runs) < 0:
+        raise ValueError("runs that do not add up to the image")
+    return _decode(runs, size)
 
 
-def _encode(segmentation: Any, size: Size) -> Any:
-    width, height = size
-    if isinstance(segmentation, dict):
-        counts = segmentation["counts"]
-        runs = counts if isinstance(counts, list) else _runs(counts)
-        if sum(runs) != width * height or min(runs) < 0:  # pycocotools would read or write past the mask
-            raise ValueError("runs that do not add up to the image")
-        return rle.frPyObjects({"size": [height, width], "counts": runs}, height, width)
-    parts = segmentation if np.ndim(segmentation[0]) else [segmentation]
-    # pycocotools would take two points for a box.
-    polygons = [points_of(part, size).ravel().tolist() for part in parts if np.size(part) >= 6]
-    return rle.merge(rle.frPyObjects(polygons, height, width)) if polygons else None
+def _runs_of(segmentation: Any, size: Size) -> list[int]:
+    """Lengths down the columns, of background and object in turn."""
+    if not isinstance(segmentation, dict):
+        parts = segmentation if np.ndim(segmentation[0]) else [segmentation]
+        # pycocotools would take two points for a box.
+        polygons = [points_of(part, size).ravel().tolist() for part in parts if np.size(part) >= 6]
+        if not polygons:
+            raise Unusable("degenerate shape")
+        return _runs(rle.merge(rle.frPyObjects(polygons, size[1], size[0]))["counts"].decode())
+    counts = segmentation["counts"]
+    return list(map(int, counts)) if isinstance(counts, list) else _runs(counts)
+
+
+def _decode(runs: list[int], size: Size) -> np.ndarray:
+    """Only the object's columns are unpacked. In a large image the others would take most of the time."""
+    height, lengths = size[1], np.array(runs if len(runs) % 2 else [*runs, 0])
+    left = int(lengths[0] // height)
+    lengths[0] %= height
+    lengths[-1] %= height
+    columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, height)
+    return pasted(columns.T, left, 0, size)
 
 
 def _runs(text: str) -> list[int]:
@@ -132,9 +135,7 @@ def _parse(coco: Any, path: Path, options: DataOptions) -> Listing:
         size = (int(image["width"]), int(image["height"])) if image.get("width") else None
         entries[id] = CocoImage(name, (file,), image_id=id, source=str(path), size=size)
     short = dict(zip(ids, short_names(names), strict=True))
-    keys = [str(annotation.get("id")).replace("#", "") for annotation in coco["annotations"]]
-    if len(set(keys)) < len(keys):
-        keys = [str(position) for position in range(len(keys))]
+    keys = keys_of(coco["annotations"])
     crowds_are_objects = options.crowds == "objects" if options.crowds else _marks_masks_as_crowds(coco, path)
     skipped = []
     for key, annotation in zip(keys, coco["annotations"], strict=True):
@@ -152,6 +153,12 @@ def _parse(coco: Any, path: Path, options: DataOptions) -> Listing:
         entries[id] for id in sorted(ids, key=short.__getitem__) if entries[id].segmentations
     ]
     return annotated, skipped
+
+
+def keys_of(annotations: list[dict[str, Any]]) -> list[str]:
+    """Their ids, or their positions if those repeat."""
+    ids = [str(annotation.get("id")).replace("#", "") for annotation in annotations]
+    return ids if len(set(ids)) == len(ids) else [str(position) for position in range(len(ids))]
 
 
 def _is_crowd(annotation: dict[str, Any]) -> bool:

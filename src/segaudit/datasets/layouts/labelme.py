@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from segaudit.datasets.entries import pasted
-from segaudit.datasets.files import as_posix
+from segaudit.datasets.files import MALFORMED, as_posix
 from segaudit.datasets.filetypes import pillow, read_image
 from segaudit.datasets.layouts import sidecars
 from segaudit.datasets.layouts.base import Layout
@@ -21,8 +21,8 @@ from segaudit.datasets.outlines import NO_MASK, Annotation, Outlined, Shape, poi
 from segaudit.datasets.pixels import Raster, Size, Unusable, reading
 
 _UNDECIDED, _HOLE = "__ignore__", "_background_"
-_POLYGONS = None, "polygon", "oriented_rectangle", "rotation", "quadrilateral"
-_MALFORMED = LookupError, TypeError, AttributeError, RecursionError
+_WITH_NO_AREA = "point", "points", "line", "linestrip"
+_POLYGONS = "polygon", "oriented_rectangle", "rotation", "quadrilateral"
 
 Shapes = list[dict[str, Any]]
 
@@ -30,7 +30,7 @@ Shapes = list[dict[str, Any]]
 class LabelmeImage(Outlined):
     def annotation(self, options: DataOptions) -> Annotation:
         """Shapes with one label and one group id are one object. A later `_background_` cuts holes in it."""
-        with reading(self.source, *_MALFORMED):
+        with reading(self.source, *MALFORMED):
             content = json.loads(Path(self.source).read_bytes())
             shapes, size = content["shapes"], None
             if content.get("imageWidth") and content.get("imageHeight"):
@@ -53,7 +53,7 @@ class LabelmeImage(Outlined):
     def picture(self, options: DataOptions) -> Raster:
         if self.files[0] != self.source:
             return super().picture(options)
-        with reading(self.source, *_MALFORMED):
+        with reading(self.source, *MALFORMED):
             content = json.loads(Path(self.source).read_bytes())
             if content.get("imageData"):
                 return pillow.read_raster(self.source, io.BytesIO(base64.b64decode(content["imageData"])))
@@ -69,7 +69,10 @@ class LabelmeImage(Outlined):
 
     def _draw_part(self, shape: dict[str, Any], size: Size) -> np.ndarray:
         """With Pillow and with the outline included, as LabelMe's own export draws it."""
-        kind, points = shape.get("shape_type"), points_of(shape["points"], size)
+        kind, points = (
+            str(shape.get("shape_type") or "polygon").strip().lower(),
+            points_of(shape["points"], size),
+        )
         if kind == "mask":
             part = pillow.read_raster(self.source, io.BytesIO(base64.b64decode(shape["mask"]))).values
             left, top = points.min(0).round().astype(int)
@@ -81,8 +84,10 @@ class LabelmeImage(Outlined):
         elif kind == "circle":
             radius = math.dist(points[0], points[1])
             pen.ellipse([*(points[0] - radius).tolist(), *(points[0] + radius).tolist()], fill=1, outline=1)
+        elif kind in _WITH_NO_AREA:
+            raise Unusable(NO_MASK)
         elif kind not in _POLYGONS:
-            raise Unusable(NO_MASK)  # a point or a line
+            raise ValueError(f"the type {kind!r}")
         elif len(points) >= 3:
             pen.polygon(points.ravel().tolist(), fill=1, outline=1)
         return np.array(picture).view(bool)

@@ -7,19 +7,24 @@ from typing import Any
 
 from segaudit.datasets import splits
 from segaudit.datasets.entries import Listing
-from segaudit.datasets.files import Folder, parsing
+from segaudit.datasets.files import Folder, parsing, peek
 from segaudit.datasets.intensities import channel_index
 from segaudit.datasets.layouts.base import Layout
 from segaudit.datasets.legends import Legend
 from segaudit.datasets.options import DataOptions
 from segaudit.datasets.pairing import pair_stems
+from segaudit.errors import SegauditError
 
 _ENDINGS = {"train": "Tr", "val": "Val", "test": "Ts"}
 _CHANNEL_FILE = re.compile(r".+_(\d{4})")
 
 
 def recognise(folder: Folder) -> bool:
-    return folder.has("dataset.json") and bool(_splits(folder))
+    return (
+        folder.has("dataset.json")
+        and bool(_splits(folder))
+        and '"labels"' in peek(folder.path / "dataset.json")
+    )
 
 
 def _splits(folder: Folder) -> list[str]:
@@ -63,6 +68,8 @@ def list_images(folder: Folder, options: DataOptions) -> Listing:
     path = folder.path / "dataset.json"
     with parsing(path, "nnU-Net's description of a dataset"):
         legend = _legend(json.loads(path.read_bytes()))
+    if not _splits(folder):
+        raise SegauditError(f"{folder.path} needs the folders `imagesTr` and `labelsTr`.")
     chosen = splits.choose(_splits(folder), options.split or _splits(folder)[0], folder.path)
     return splits.joined({s: _one_split(folder, _ENDINGS[s], legend, options.channel or "0") for s in chosen})
 

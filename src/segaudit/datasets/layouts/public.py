@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -163,8 +164,8 @@ def _is_buid(folder: Folder) -> bool:
     )
 
 
-def _in_folders(name: str, **changes: object) -> Layout:
-    return replace(folders.LAYOUT, **{"name": name, "group": _IMAGE, "settings": _ON_BLACK, **changes})  # type: ignore[arg-type]
+def _in_folders(name: str, **changes: Any) -> Layout:
+    return replace(replace(folders.LAYOUT, name=name, group=_IMAGE, settings=_ON_BLACK), **changes)
 
 
 BY_FOLDERS = (

@@ -4,6 +4,7 @@ import json
 from functools import partial
 from pathlib import Path
 
+from segaudit.datasets.files import MALFORMED
 from segaudit.datasets.layouts import coco, sidecars
 from segaudit.datasets.layouts.base import Layout
 from segaudit.datasets.options import DataOptions
@@ -15,13 +16,11 @@ class Sa1bImage(Outlined):
     def annotation(self, options: DataOptions) -> Annotation:
         if self.files[0] == self.source:
             raise Unusable("mask with no image")
-        with reading(self.source, LookupError, TypeError, AttributeError, RecursionError):
+        with reading(self.source, *MALFORMED):
             content = json.loads(Path(self.source).read_bytes())
             image, annotations = content.get("image", {}), content["annotations"]
             size = (int(image["width"]), int(image["height"])) if image.get("width") else None
-            keys = [str(annotation.get("id")).replace("#", "") for annotation in annotations]
-            if len(set(keys)) < len(keys):
-                keys = [str(position) for position in range(len(keys))]
+            keys = coco.keys_of(annotations)
             masks = [
                 (key, None, item.get("segmentation")) for key, item in zip(keys, annotations, strict=True)
             ]

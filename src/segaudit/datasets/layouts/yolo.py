@@ -12,7 +12,17 @@ import yaml
 
 from segaudit.datasets import splits
 from segaudit.datasets.entries import Entry, Listing
-from segaudit.datasets.files import Files, Folder, as_posix, by_name, is_visible, locate, parsing, read_text
+from segaudit.datasets.files import (
+    Files,
+    Folder,
+    as_posix,
+    by_name,
+    is_visible,
+    locate,
+    parsing,
+    read_text,
+    stem,
+)
 from segaudit.datasets.layouts.base import Layout
 from segaudit.datasets.options import DataOptions
 from segaudit.datasets.outlines import NO_MASK, Annotation, Outlined, Shape, fill_shares
@@ -76,9 +86,10 @@ def recognise(folder: Folder) -> bool:
         return bool(_descriptions(folder.path))
     if folder.has("images", "labels"):
         return bool(folder.child("labels").with_ending(".txt"))
-    return bool(_descriptions(folder.path)) and any(
-        "labels" in name.split("/") for name, _ in folder.with_ending(".txt")
-    )
+    if not _descriptions(folder.path):
+        return False
+    images = {stem(name) for name, _ in folder.pictures}
+    return any(stem(name) in images for name, _ in folder.with_ending(".txt"))
 
 
 def _describe(path: Path) -> tuple[dict[int, str], dict[str, list[str]], str]:
