@@ -18,8 +18,8 @@ from PIL import Image
 
 import segaudit as sa
 from segaudit import metrics
-from segaudit.measurements.latency import hardware
 from segaudit.measurements.users import simulate_boxes
+from segaudit.models.devices import hardware
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from stock import stock_attack, stock_iou, stock_of

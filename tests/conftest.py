@@ -10,9 +10,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _remembered_studies(tmp_path_factory):
-    """The books that tests build are not remembered in the user's own cache."""
+    """The books that tests build, and the batches that they time, are not kept in the user's own cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SEGAUDIT_STUDIES", str(tmp_path_factory.mktemp("studies")))
+        patch.setenv("SEGAUDIT_BATCHES", str(tmp_path_factory.mktemp("batches")))
         yield
 
 

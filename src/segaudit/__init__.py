@@ -4,4 +4,8 @@
 # The names are in __init__.pyi, where type checkers and editors read them too.
 import lazy_loader
 
+from segaudit.threads import wait_passively
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+wait_passively()

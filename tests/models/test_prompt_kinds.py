@@ -13,12 +13,20 @@ IMAGE = shrunken.scene(90, 150)
 POINTS = torch.tensor([[[70, 40], [10, 80], [120, 15.5]], [[5, 5], [149, 89], [60, 60]]])
 LABELS = torch.tensor([[1, 0, 1], [0, 0, 1]])
 BOXES = torch.tensor([[30, 20, 110, 75.5], [0, 0, 149, 89]])
+MANY = 89 * torch.rand(2, 20, 2, generator=torch.Generator().manual_seed(0))
 KINDS = {
     "several points": {"points": POINTS, "labels": LABELS},
     "a negative point": {"points": POINTS[:1, 1:2], "labels": LABELS[:1, 1:2]},
     "a box with points": {"points": POINTS[:1], "labels": LABELS[:1], "boxes": BOXES[:1]},
     "points with a shared mask": {"points": POINTS, "labels": LABELS, "masks": 1},
     "a box with a mask": {"boxes": BOXES[:1], "masks": 1},
+    "many points": {"points": MANY[:, :10], "labels": MANY[:, :10, 0] > 40},
+    "twenty points, a box and a mask": {
+        "points": MANY,
+        "labels": MANY[..., 0] > 40,
+        "boxes": BOXES,
+        "masks": 1,
+    },
     "a mask alone": {"masks": 1},
 }
 
@@ -63,14 +71,15 @@ def test_each_kind_matches_stock(pair, kind):
 @pytest.mark.parametrize("name", ["sam_vit_b", "sam2_tiny"])
 def test_real_weights_match_stock_over_rounds(name, request):
     model, sample = request.getfixturevalue(name), sa.load_dataset("sample")[0]
-    stock, box = stock_of(model), torch.tensor(sample.tight_box[None])
+    stock, box = stock_of(model), torch.tensor(sample.tight_box[None]).float()
     stock.set_image(sample.image)
     points = box[:, None, :2] + torch.tensor([[0.5, 0.5], [0.05, 0.05], [0.6, 0.4]]) * (
         box[0, 2:] - box[0, :2]
     )
     clicks = {"points": points, "labels": LABELS[:1]}
     earlier = model.decode_round(model.embed(sample.image), points[:, 0]).masks
-    for parts in (clicks, clicks | {"boxes": box}, clicks | {"masks": earlier}):
+    many = {"points": box[:, None, :2] + MANY[:1] / 89 * (box[0, 2:] - box[0, :2]), "masks": earlier}
+    for parts in (clicks, clicks | {"boxes": box}, clicks | {"masks": earlier}, many):
         for choice in ("best_score", "single"):
             assert_same_round(model, stock, sample.image, parts, choice)
 

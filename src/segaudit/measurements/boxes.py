@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from tqdm import tqdm
 
+from segaudit import metrics
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import MASK_CHOICES
@@ -26,12 +27,21 @@ class Scorer:
         self.counted = torch.from_numpy(~sample.ignore).to(model.device)
         self.mask = torch.from_numpy(sample.mask & ~sample.ignore).to(model.device)
         self.area = self.mask.sum()
+        self._crop = (slice(None), *metrics.extent(sample.mask))
+        self._ignores = bool(sample.ignore.any())
 
     def iou(self, logits: Tensor) -> Tensor:
         """(N, H, W) -> (N,), without waiting for the device."""
-        predicted = (logits > 0) & self.counted
-        overlap = _count(predicted & self.mask)
-        return overlap / (_count(predicted) + self.area - overlap)
+        if logits.is_cpu:  # NumPy compares and counts several times faster than torch
+            predicted = logits.detach().float().numpy() > 0
+            if self._ignores:
+                predicted &= self.counted.numpy()
+            inside = predicted[self._crop] & self.mask.numpy()[self._crop[1:]]
+            size, overlap = (torch.tensor([*map(np.count_nonzero, masks)]) for masks in (predicted, inside))
+        else:
+            counted = (logits > 0) & self.counted
+            size, overlap = counted.sum((1, 2)), (counted & self.mask).sum((1, 2))
+        return overlap / (size + self.area - overlap)
 
     def __call__(self, given: np.ndarray | Prompts, bar: tqdm | None = None) -> np.ndarray:
         prompts = self.model.as_prompts(given)
@@ -44,12 +54,6 @@ class Scorer:
 
         self.model.each_batch(self.embedding, prompts, self.mask_choice, keep)
         return ious.cpu().numpy().astype(float)
-
-
-def _count(masks: Tensor) -> Tensor:
-    if masks.is_cpu:  # several times faster than torch's sum of booleans
-        return torch.tensor([np.count_nonzero(mask) for mask in masks.numpy()])
-    return masks.sum((1, 2))
 
 
 def progress(total: int, description: str, unit: str = "box") -> tqdm:

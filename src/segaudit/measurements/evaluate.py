@@ -86,9 +86,11 @@ def evaluate(
     samples = [data] if isinstance(data, Sample) else data
     # A draw comes back to its images in turn. Taking each image's objects together encodes it once.
     visited = chain.from_iterable(data.by_image()) if isinstance(data, Dataset) else samples
-    rows = []
+    rows, original, corrupted = [], None, None
     for sample in tqdm(visited, model.name, len(samples), unit="object", delay=1):
-        seen = replace(sample, image=corrupt(sample.image, corruption, severity, seed))
+        if corrupted is None or sample.image is not original:
+            original, corrupted = sample.image, corrupt(sample.image, corruption, severity, seed)
+        seen = replace(sample, image=corrupted)
         row = measure(model, seen, prompt=prompt, mask_choice=mask_choice, seed=seed, full=full)[0]
         del row["border"]
         rows.append({"id": sample.id, "group": sample.group, "label": sample.label, **row})

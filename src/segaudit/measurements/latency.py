@@ -3,14 +3,11 @@
 import ctypes
 import gc
 import platform
-import re
-import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -18,28 +15,14 @@ import torch
 
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError
-from segaudit.models.base import Model, choose_device
+from segaudit.models import sharing
+from segaudit.models.base import Model
+from segaudit.models.devices import hardware
 from segaudit.prompts import make_prompt
 
 _POLL_SECONDS = 0.005
 _warm: weakref.WeakSet[Model] = weakref.WeakSet()
 """The model that was timed last, for as long as it is loaded."""
-
-
-def hardware(device: str | torch.device | None = None) -> str:
-    """What a timing on `device` ran on: the GPU's name, or the processor's with the threads in use.
-
-    Virtual machines give processors of many generations one name, so the vector instructions are named too.
-    """
-    device = choose_device(device)
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    details = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
-    named = re.search(r"^model name\s*: (.+)", details, re.MULTILINE)
-    name, threads = named[1] if named else platform.processor() or platform.machine(), torch.get_num_threads()
-    if device.type == "cpu":
-        return f"{name}, {torch.backends.cpu.get_cpu_capability()}, {threads} thread{'s' * (threads > 1)}"
-    return f"{name}, {device.type}"
 
 
 def measure_latency(
@@ -86,6 +69,7 @@ def _synchronise(device: torch.device) -> None:
 
 def _release_freed_memory() -> None:
     """glibc keeps what an earlier model freed, which would be counted against the next one."""
+    sharing.forget_encodings()
     gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

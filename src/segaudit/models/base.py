@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -10,10 +11,12 @@ from torch import Tensor
 
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import MASK_CHOICES, PRECISIONS
+from segaudit.models.devices import choose_device as choose_device
+from segaudit.models.devices import is_out_of_memory, true_float32
 from segaudit.models.encodings import Encodings
 from segaudit.models.frame import Frame, Size
 from segaudit.models.prompts import Numbers, Prompts, as_tensor
-from segaudit.models.streams import in_streams
+from segaudit.models.streams import in_a_stream, in_streams
 
 _REFUSALS = {
     "point": "point prompts",
@@ -46,18 +49,6 @@ class Round(NamedTuple):
     scores: Tensor
     masks: Tensor | None
     """(N, h, w) low-resolution logits, padding included, for `Prompts(masks=)`. None if it takes none."""
-
-
-def choose_device(device: str | torch.device | None = None) -> torch.device:
-    """The device asked for, checked; without one CUDA, else Apple's GPU, else the CPU."""
-    if device in (None, "auto"):
-        device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-    try:
-        return torch.zeros(1, device=device).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise SegauditError(
-            f"Device '{device}' cannot be used here. Try cpu, cuda, cuda:1 or mps."
-        ) from error
 
 
 class Model(ABC):
@@ -116,6 +107,10 @@ class Model(ABC):
         """What `_encode` gives, from work done earlier if there is any."""
         return self._encode(image, frame)
 
+    def arithmetic(self) -> AbstractContextManager[None]:
+        """The context of all of a model's work, in which float32 means float32."""
+        return true_float32
+
     def autocast(self) -> torch.autocast:
         """A context in which the encoder computes at this model's precision."""
         reduced = self.precision != "float32"
@@ -129,11 +124,11 @@ class Model(ABC):
         """Encode an (H, W, 3) uint8 RGB image. Unless `fresh`, an earlier encoding of it may be used."""
         if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)):
             raise SegauditError("An image must be a uint8 array of shape (height, width, 3).")
-        if fresh or self._last is None or not np.array_equal(self._last[0], image):
+        if fresh or self._last is None or not _same_pixels(self._last[0], image):
             self._last = None
             image, frame = image.copy(), self.frame((image.shape[0], image.shape[1]))
             encode = self._encode if fresh else self._recall
-            with torch.no_grad():
+            with torch.no_grad(), self.arithmetic():
                 self._last = image, Embedding(frame, encode(image, frame))
         return self._last[1]
 
@@ -169,15 +164,20 @@ class Model(ABC):
         require_known("mask_choice", mask_choice, MASK_CHOICES)
         checked = self.as_prompts(Prompts.of(prompts))
         array = checked.as_array()
-        if array is None or feedback:
-            return self._decode_prompts(embedding, checked, mask_choice, feedback)
-        logits, scores = self._decode(embedding, array, mask_choice)
+        with self.arithmetic():
+            if array is None or feedback:
+                return self._decode_prompts(embedding, checked, mask_choice, feedback)
+            logits, scores = self._decode(embedding, array, mask_choice)
         return Round(logits, scores, None)
 
     def batch_size(self, embedding: Embedding) -> int:
         """How many prompts to decode at once: what suits the device, and fewer on a large image."""
         height, width = embedding.frame.size
         return max(1, min(self.max_batch, self.max_batch * 2**20 // (height * width)))
+
+    def _quickest_batch(self, embedding: Embedding, prompts: Tensor | Prompts) -> int:
+        """The size of batch for these prompts. It is at most `batch_size`."""
+        return self.batch_size(embedding)
 
     def each_batch(
         self,
@@ -198,18 +198,20 @@ class Model(ABC):
                 try:
                     consume(rows, self.decode(embedding, prompts[rows], mask_choice))
                     start = rows.stop
-                except torch.OutOfMemoryError:
-                    if rows.stop - start == 1:
+                except RuntimeError as error:
+                    if not is_out_of_memory(error) or rows.stop - start == 1:
                         raise
                     self.max_batch //= 2
 
-        self.spread(embedding, len(prompts), run)
+        self.spread(embedding, len(prompts), run, self._quickest_batch(embedding, prompts))
 
-    def spread(self, embedding: Embedding, count: int, run: Callable[[int, int], None]) -> None:
+    def spread(
+        self, embedding: Embedding, count: int, run: Callable[[int, int], None], size: int | None = None
+    ) -> None:
         """Call `run(start, stop)` for batches that cover `range(count)`: on a CPU, a batch for each core."""
-        size, (height, width) = self.batch_size(embedding), embedding.frame.size
+        size, (height, width) = size or self.batch_size(embedding), embedding.frame.size
         streams = min(torch.get_num_threads(), count, _CPU_PIXELS // (size * height * width))
-        if self.thread_safe and self.device.type == "cpu" and streams > 1:
+        if self.thread_safe and self.device.type == "cpu" and streams > 1 and not in_a_stream():
             in_streams(run, count, size, streams)
         else:
             for start in range(0, count, size):
@@ -224,7 +226,17 @@ class Model(ABC):
         masks, scores = np.empty((len(checked), *image.shape[:2]), bool), np.empty(len(checked))
 
         def keep(rows: slice, decoded: Decoded) -> None:
-            masks[rows], scores[rows] = (decoded.logits > 0).cpu().numpy(), decoded.scores.cpu().numpy()
+            if decoded.logits.is_cpu:  # straight into place, and several times faster than torch's comparison
+                np.greater(decoded.logits.float().numpy(), 0, out=masks[rows])
+            else:
+                masks[rows] = (decoded.logits > 0).cpu().numpy()
+            scores[rows] = decoded.scores.cpu().numpy()
 
         self.each_batch(embedding, checked, mask_choice, keep)
         return masks, scores
+
+
+def _same_pixels(first: np.ndarray, second: np.ndarray) -> bool:
+    """Compared in strips, which stay in the cache."""
+    strips = (slice(top, top + 64) for top in range(0, len(first), 64))
+    return first.shape == second.shape and all(np.array_equal(first[rows], second[rows]) for rows in strips)

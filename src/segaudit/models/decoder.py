@@ -4,16 +4,18 @@ It runs on a stock network's own layers. `lowrank` holds the algebra that spares
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from segaudit.models import devices
 from segaudit.models.frame import Frame
-from segaudit.models.lowrank import Factors, Keys, Shared, Update, Values, split_heads, transposed
+from segaudit.models.lowrank import Dense, Factors, ImageTokens, Keys, Shared, Update, Values, split_heads
 from segaudit.models.prompts import Prompts
 
 Function = Callable[[Tensor], Tensor]
@@ -104,10 +106,9 @@ class Decoder:
     stability: tuple[float, float] | None = None
     """SAM 2's margin and threshold: a single mask that is less stable gives way to the best candidate."""
 
-    def attend(self, prepared: Prepared, frame: Frame, prompts: Prompts) -> tuple[Tensor, Factors]:
+    def attend(self, prepared: Prepared, frame: Frame, prompts: Prompts) -> tuple[Tensor, ImageTokens]:
         """`transform`, for prompts in image pixels."""
-        earlier = None if prompts.masks is None else self.embed_masks(prompts.masks, len(prompts))
-        return self.transform(prepared, self.tokens(frame, prompts), earlier)
+        return self.transform(prepared, self.tokens(frame, prompts), self._earlier(prompts))
 
     def choose(self, tokens: Tensor, choice: str, draw: Function) -> tuple[Tensor, Tensor]:
         """Each prompt's low-resolution logits and score. `draw` makes only the masks that may be chosen."""
@@ -184,69 +185,113 @@ class Decoder:
             parts.append(self.padding)
         return torch.cat([part.expand(len(prompts), -1, -1) for part in parts], dim=1)
 
-    def embed_masks(self, masks: Tensor, count: int) -> Factors:
-        """Earlier logits, (count, h, w) or a shared (1, h, w), as the first term of the image tokens."""
+    def _earlier(self, prompts: Prompts) -> Factors | None:
+        """Earlier logits, as the first term of the image tokens. A shared map is embedded once."""
+        if prompts.masks is None:
+            return None
         first, first_norm, second, second_norm, _ = self.mask_layers
-        x = masks[..., None].to(self.outputs.dtype)
+        x = prompts.masks[..., None].to(self.outputs.dtype)
         for convolution, norm in ((first, first_norm), (second, second_norm)):
             x = convolution(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
             x = F.gelu(F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps))
         coefficients = F.pad(x.flatten(1, 2).mT, (0, 0, 0, 1), value=1).contiguous()
         identity = torch.eye(coefficients.shape[1], dtype=x.dtype, device=x.device)
-        return Factors(None, [coefficients.expand(count, -1, -1)], [identity.expand(count, 1, -1, -1)])
+        count = len(prompts)
+        return Factors(None, coefficients.expand(count, -1, -1), [identity.expand(count, 1, -1, -1)])
 
     def transform(
         self, prepared: Prepared, prompt: Tensor, earlier: Factors | None = None
-    ) -> tuple[Tensor, Factors]:
+    ) -> tuple[Tensor, ImageTokens]:
         """The two-way transformer: the output tokens from the score token on, and the image tokens."""
-        tokens, factors = prompt, earlier or Factors(None, [], [])
-
-        def project(layer: nn.Linear, x: Tensor) -> Tensor:
-            return split_heads(layer(x), self.heads)
-
-        def read(attention: Attention, keys: Keys, values: Values, queries: Tensor) -> Tensor:
-            weights = keys.scores(project(attention.q, queries), factors).softmax(-1)
-            return attention.merge(values.average(weights, factors))
-
+        tokens = prompt
+        image: ImageTokens = earlier or Factors(None, None, [])
         for depth, (among, to_image, mlp, to_tokens, norms) in enumerate(self.layers):
             placed = tokens + prompt if depth else tokens
-            q, k, v = project(among.q, placed), project(among.k, placed), project(among.v, tokens)
-            mixed = among.merge(F.scaled_dot_product_attention(q, k, v))
+            q, k, v = (
+                split_heads(x, self.heads) for x in (among.q(placed), among.k(placed), among.v(tokens))
+            )
+            mixed = among.merge(devices.attention(q, k, v))
             tokens = norms[0](tokens + mixed if depth else mixed)
-            tokens = norms[1](tokens + read(to_image, *prepared.reads[depth], tokens + prompt))
+            tokens = norms[1](tokens + self._read(to_image, prepared.reads[depth], image, tokens + prompt))
             tokens = norms[2](tokens + mlp(tokens))
             queries, update = prepared.writes[depth]
-            weights = queries.scores(project(to_tokens.k, tokens + prompt), factors).softmax(2)
-            factors = update(weights, project(to_tokens.v, tokens), factors)
+            k, v = (split_heads(x, self.heads) for x in (to_tokens.k(tokens + prompt), to_tokens.v(tokens)))
+            image = update(queries.attention(k, image, dim=2), v, image)
         tokens, prompt = (x[:, self.score_token : len(self.outputs)] for x in (tokens, prompt))
-        return self.final_norm(tokens + read(self.final, *prepared.reads[-1], tokens + prompt)), factors
+        tokens = tokens + self._read(self.final, prepared.reads[-1], image, tokens + prompt)
+        return self.final_norm(tokens), image
 
-    def masks(self, prepared: Prepared, factors: Factors, filters: Tensor) -> Tensor:
+    def _read(
+        self, layers: Attention, read: tuple[Keys, Values], image: ImageTokens, tokens: Tensor
+    ) -> Tensor:
+        keys, values = read
+        weights = keys.attention(split_heads(layers.q(tokens), self.heads), image, dim=3)
+        return layers.merge(values.average(weights, image))
+
+    def masks(self, prepared: Prepared, image: ImageTokens, filters: Tensor) -> Tensor:
         """Low-resolution logits (N, M, h, w) of the visible part, for M hypernetwork outputs (N, M, 32)."""
         _, norm, second = self.upscaling
-        assert factors.scale is not None
         (count, masks, channels), (rows, columns) = filters.shape, prepared.visible
         block = max(1, CPU_BLOCK // count) if filters.is_cpu else rows * columns
-        shared = (x.split(block) for x in (prepared.coarse.fixed, prepared.coarse.shift, prepared.fine))
-        per_prompt = (
-            transposed(_crop(x, 2, prepared.grid, rows, columns)).split(block, 1)
-            for x in (factors.scale, *factors.coefficients)
-        )
-        vectors, matrix, logits = factors.rows(prepared.coarse.bases), _as_matrix(second), []
-        for fixed, shift, fine, scale, *coefficients in zip(*shared, *per_prompt, strict=True):
-            x = torch.addcmul(shift, scale, fixed)
-            for term in zip(coefficients, vectors, strict=True):
-                x.baddbmm_(*term)
+        matrix, logits = _as_matrix(second), []
+        for x, fine in zip(self._coarse(prepared, image, block), prepared.fine.split(block), strict=True):
             x = x.unflatten(2, (4, -1))
-            x = F.gelu(F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps))
-            x = F.gelu((x @ matrix).add_(fine))
-            x = x.view(count, -1, channels)
-            if x.requires_grad and masks <= 2:  # a matrix product's gradient is slow for so few masks
-                logits.append((filters[:, :, None] * x[:, None]).sum(-1))
-            else:
-                logits.append(filters @ x.mT)
-        pixels = torch.cat(logits, dim=2).view(count, masks, rows, columns, 2, 2, 2, 2)
-        return pixels.permute(0, 1, 2, 4, 6, 3, 5, 7).reshape(count, masks, 4 * rows, 4 * columns)
+            x = _gelu(F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps))
+            x = _gelu((x @ matrix).add_(fine)).view(count, -1, channels)
+            logits.append(_Filtered.apply(filters, x) if x.requires_grad else filters @ x.mT)
+        order = _pixel_order(rows, columns, filters.device)
+        pixels = torch.cat(logits, dim=2).flatten(0, 1).index_select(1, order)
+        return pixels.view(count, masks, 4 * rows, 4 * columns)
+
+    def _coarse(self, prepared: Prepared, image: ImageTokens, block: int) -> Iterator[Tensor]:
+        """The first transposed convolution of the visible tokens, (N, `block`, C) at a time."""
+        fixed, bases, shift, _ = prepared.coarse
+
+        def visible(x: Tensor, dim: int) -> Tensor:
+            return _crop(x, dim, prepared.grid, *prepared.visible)
+
+        if isinstance(image, Dense):
+            matrix = _as_matrix(self.upscaling[0]).expand(len(image.tokens), -1, -1)
+            for added, tokens in zip(
+                shift.split(block), visible(image.tokens, 1).split(block, 1), strict=True
+            ):
+                yield torch.baddbmm(added, tokens, matrix)
+            return
+        assert image.scale is not None and image.coefficients is not None
+        scales, coefficients = (visible(x, 2).split(block, 2) for x in (image.scale, image.coefficients))
+        vectors = image.rows(bases)
+        for added, base, scale, weights in zip(
+            shift.split(block), fixed.split(block), scales, coefficients, strict=True
+        ):
+            yield torch.addcmul(added, scale.mT, base).baddbmm_(weights.mT, vectors)
+
+
+class _Filtered(torch.autograd.Function):
+    """`filters @ x.mT`, for a few filters (N, M, 32) and many pixels (N, P, 32), with a quick gradient."""
+
+    @staticmethod
+    def forward(context: Any, filters: Tensor, x: Tensor) -> Tensor:
+        context.save_for_backward(filters, x)
+        return filters @ x.mT
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        filters, x = context.saved_tensors
+        to_pixels = gradient.mT * filters if filters.shape[1] == 1 else gradient.mT @ filters
+        return gradient @ x, to_pixels
+
+
+def _gelu(x: Tensor) -> Tensor:
+    """It may use up `x`."""
+    return F.gelu(x) if x.requires_grad else torch.ops.aten.gelu_(x)
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode(False)
+def _pixel_order(rows: int, columns: int, device: torch.device) -> Tensor:
+    """Where each pixel is, row by row, among those made by token, by quarter and by quarter again."""
+    made = torch.arange(16 * rows * columns, device=device).view(rows, columns, 2, 2, 2, 2)
+    return made.permute(0, 2, 4, 1, 3, 5).flatten()
 
 
 def _as_matrix(convolution: nn.ConvTranspose2d) -> Tensor:

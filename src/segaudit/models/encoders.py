@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from segment_anything.modeling.image_encoder import get_rel_pos
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from segaudit.models import devices
 from segaudit.models.lowrank import split_heads
 
 CPU_BLOCK = 2**21
@@ -71,7 +71,7 @@ def _vit_strip(block: Any, x: Tensor) -> Tensor:
         part = np.s_[:, head : head + heads, row : row + rows]
         keys, values = (t[part[:2]].contiguous() for t in (k, v))
         bias = (by_row[part] + by_column[part]).flatten(3)
-        mixed[part] = F.scaled_dot_product_attention(q[part], keys, values, bias)
+        mixed[part] = devices.attention(q[part], keys, values, bias)
     x = x + _linear(
         attention.proj, _unwindow(mixed.transpose(1, 2).reshape(grid.shape[0], side, side, -1), height, width)
     )
@@ -93,7 +93,7 @@ def _hiera_strip(block: Any, x: Tensor) -> Tensor:
     q, k, v = qkv.chunk(3, dim=-1)
     q = pool(q)
     q_heads, k, v = (split_heads(part.flatten(1, 2), attention.num_attention_heads) for part in (q, k, v))
-    mixed = F.scaled_dot_product_attention(q_heads, k, v).transpose(1, 2).reshape(q.shape)
+    mixed = devices.attention(q_heads, k, v).transpose(1, 2).reshape(q.shape)
     x = x + _linear(attention.proj, _unwindow(mixed, x.shape[0], x.shape[1]))
     return _feed_forward(x, block.layer_norm2, block.mlp.proj_in, block.mlp.activation, block.mlp.proj_out)
 

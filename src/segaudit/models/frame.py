@@ -53,7 +53,13 @@ class Frame:
         cells = cells or logits.shape[-1]
         rows, columns = (_bands(self, axis, cells, logits.device) for axis in (0, 1))
         wide = torch.cat([logits[..., source] @ weights.T for source, weights in columns], dim=-1)
-        return torch.cat([weights @ wide[:, source] for source, weights in rows], dim=1)
+        if wide.requires_grad or not wide.is_cpu:
+            return torch.cat([weights @ wide[:, source] for source, weights in rows], dim=1)
+        full = wide.new_empty(len(wide), *self.size)  # filled in place, which halves a large image's memory
+        for target, each in zip(full, wide, strict=True):
+            for band, (source, weights) in zip(target.split(_BAND), rows, strict=True):
+                torch.mm(weights, each[source], out=band)
+        return full
 
 
 @lru_cache(maxsize=16)

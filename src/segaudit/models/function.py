@@ -1,6 +1,7 @@
 """Any function from an image and a prompt to a mask, as a model."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,10 @@ class FunctionModel(Model):
     def __init__(self, function: Segmenter, prompts: Sequence[str], name: str) -> None:
         super().__init__(name=name, device="cpu")
         self.function, self.prompts = function, tuple(prompts)
+
+    def arithmetic(self) -> AbstractContextManager[None]:
+        """The function's own, as it runs anywhere else."""
+        return nullcontext()
 
     def _encode(self, image: np.ndarray, frame: Frame) -> np.ndarray:
         image.flags.writeable = False  # one prompt's call must not change what the next one sees

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from segaudit.models import devices
 
 TOKENS, TOKEN_SIDE = 172, 16
 _WIDTH, _HEADS, _MASKS = 256, 8, 3
@@ -16,7 +17,7 @@ _WIDTH, _HEADS, _MASKS = 256, 8, 3
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
     q, k, v = (t.unflatten(1, (heads, -1)).transpose(0, 1)[None] for t in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v)[0].transpose(0, 1).flatten(1)
+    return devices.attention(q, k, v)[0].transpose(0, 1).flatten(1)
 
 
 class Packed(nn.Module):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from segaudit.errors import SegauditError
-from segaudit.models import PROMPT_KINDS, sharing
+from segaudit.models import PROMPT_KINDS, sharing, tuning
 from segaudit.models.base import Decoded, Embedding, Model, Round
 from segaudit.models.decoder import Decoder
 from segaudit.models.frame import Frame
@@ -84,7 +84,7 @@ class TwoWayModel(Model):
         return total.hexdigest()
 
     def _run_encoder(self, pixels: Tensor) -> Encoding:
-        with self.autocast():
+        with self.arithmetic(), self.autocast():
             maps = self._features(pixels)
         parts = (maps,) if isinstance(maps, Tensor) else maps
         return tuple(self._laid_out(part) for part in parts)
@@ -101,6 +101,20 @@ class TwoWayModel(Model):
             return self._encode(image, frame)
         return self._prepare(self.encoding(image), frame)
 
+    def _quickest_batch(self, embedding: Embedding, prompts: Tensor | Prompts) -> int:
+        largest = self.batch_size(embedding)
+        if self.device.type != "cpu" or largest != tuning.SIZES[-1] or len(prompts) < tuning.WORTHWHILE:
+            return largest
+        box = torch.tensor([[0.0, 0, 9, 9]])
+
+        @torch.no_grad()
+        def decode(start: int, stop: int) -> None:
+            self._low_resolution(embedding, Prompts(boxes=box.expand(stop - start, 4)), "single", False)
+
+        count = largest * torch.get_num_threads()
+        name = f"{type(self).__name__} {self.side}"
+        return tuning.quickest_batch(name, partial(self.spread, embedding, count, decode))
+
     def _low_resolution(
         self, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
     ) -> tuple[Tensor, Tensor]:
@@ -109,8 +123,8 @@ class TwoWayModel(Model):
         Unless `whole`, the part that covers only padding may be left out.
         """
         prepared = embedding.features.whole() if whole else embedding.features
-        tokens, factors = self.decoder.attend(prepared, embedding.frame, prompts)
-        return self.decoder.choose(tokens, mask_choice, partial(self.decoder.masks, prepared, factors))
+        tokens, image = self.decoder.attend(prepared, embedding.frame, prompts)
+        return self.decoder.choose(tokens, mask_choice, partial(self.decoder.masks, prepared, image))
 
     def _decode(self, embedding: Embedding, prompts: Tensor, mask_choice: str) -> Decoded:
         logits, scores, _ = self._decode_prompts(embedding, Prompts.of(prompts), mask_choice, False)

@@ -33,8 +33,8 @@ def low_resolution(
     """The parent's choice of mask, corrected by that of the last output token."""
     prepared, detail = embedding.features
     prepared = prepared.whole() if whole else prepared
-    tokens, factors = decoder.attend(prepared, embedding.frame, prompts)
-    maps = parts.upscaled_map(decoder, prepared, factors)
+    tokens, image = decoder.attend(prepared, embedding.frame, prompts)
+    maps = parts.upscaled_map(decoder, prepared, image)
     logits, scores = decoder.choose(tokens, mask_choice, lambda f: torch.einsum("nmc,nchw->nmhw", f, maps))
     correction = parts.refined_logits(head.embedding_maskfeature, maps, head.hf_mlp(tokens[:, -1]), detail)
     return logits + correction, scores

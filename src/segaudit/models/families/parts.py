@@ -6,6 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from segment_anything.modeling.common import LayerNorm2d
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from torch.nn import functional as F
 from segaudit.models import encoders
 from segaudit.models.checkpoints import State
 from segaudit.models.decoder import Decoder, Prepared
-from segaudit.models.lowrank import Factors
+from segaudit.models.lowrank import Dense, ImageTokens
 
 WIDTH, FINE = 256, 32
 """Channels of the decoder's tokens, and of the upscaled map that masks are read from."""
@@ -48,10 +49,11 @@ def vit_with_early_features(encoder: Any, pixels: Tensor) -> tuple[Tensor, Tenso
     return encoder.neck(x.permute(2, 0, 1)[None]), early
 
 
-def upscaled_map(decoder: Decoder, prepared: Prepared, factors: Factors) -> Tensor:
+def upscaled_map(decoder: Decoder, prepared: Prepared, image: ImageTokens) -> Tensor:
     """(N, FINE, h, w): the map that a plain decoder turns straight into masks."""
-    channels = torch.eye(FINE, device=prepared.fine.device).expand(len(factors.values[0]), -1, -1)
-    return decoder.masks(prepared, factors, channels).contiguous(memory_format=torch.channels_last)
+    count = len(image.tokens if isinstance(image, Dense) else image.values[0])
+    channels = torch.eye(FINE, device=prepared.fine.device).expand(count, -1, -1)
+    return decoder.masks(prepared, image, channels).contiguous(memory_format=torch.channels_last)
 
 
 def refiner() -> nn.Sequential:
@@ -66,11 +68,14 @@ def refined_logits(layers: Any, maps: Tensor, filters: Tensor, detail: Tensor | 
     A filter is folded into the last convolution, which then makes one channel and not FINE.
     """
     first, norm, _, second = layers
-    size = height, width = maps.shape[2:]
+    height, width = maps.shape[2:]
     hidden = first(maps).permute(0, 2, 3, 1).flatten(1, 2)
     hidden = F.gelu(F.layer_norm(hidden, hidden.shape[-1:], norm.weight, norm.bias, norm.eps))
-    taps = torch.einsum("no,oit->nti", filters, second.weight.flip(2, 3).flatten(2))
-    logits = F.fold(taps @ hidden.mT, size, 3, padding=1)[:, 0] + (filters @ second.bias)[:, None, None]
+    taps = torch.einsum("no,oit->nti", filters, second.weight.flatten(2))
+    shares = F.pad((taps @ hidden.mT).unflatten(2, (height, width)), (1, 1, 1, 1))
+    logits = (filters @ second.bias)[:, None, None]
+    for tap, (down, across) in enumerate(np.ndindex(3, 3)):
+        logits = logits + shares[:, tap, down : down + height, across : across + width]
     if detail is None:
         return logits
     return logits + (filters @ detail[0].flatten(1)).unflatten(1, detail.shape[2:])[:, :height, :width]

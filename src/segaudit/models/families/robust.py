@@ -127,11 +127,11 @@ class RobustSam(SamModel):
         self, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
     ) -> tuple[Tensor, Tensor]:
         (prepared, detail), restorer = embedding.features, self.head.fourier_mask_features
-        tokens, factors = self.decoder.attend(prepared, embedding.frame, prompts)
+        tokens, image = self.decoder.attend(prepared, embedding.frame, prompts)
         # The makers normalise the token twice and cut it in four; only the first quarter reaches the mask.
         token = F.layer_norm(F.layer_norm(tokens[:, 1], [WIDTH]), [WIDTH])[:, :_QUARTER]
         filters = self.head.robust_mlp(self.head.custom_token_block.mlp(token))
-        maps = restorer(parts.upscaled_map(self.decoder, prepared, factors))
+        maps = restorer(parts.upscaled_map(self.decoder, prepared, image))
         logits = parts.refined_logits(restorer.downsample_layer, maps, filters, detail)
         return logits, self.decoder.score_head(tokens[:, 0])[:, 0]
 
