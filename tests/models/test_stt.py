@@ -58,7 +58,7 @@ def stt_b(fixtures, tmp_path_factory):
 def test_matches_the_makers_outputs(case, stt_b, fixtures):
     theirs = np.load(fixtures / f"stt/{case}.npz")
     image = np.tile(skimage.data.astronaut(), (1, 1, 1) if case == "small" else (3, 4, 1))
-    tokens, valid = stt.foveate(image, image.shape[:2], theirs["point"] - 640)
+    tokens, valid = stt.foveate(torch.tensor(image), image.shape[:2], theirs["point"] - 640)
     assert np.array_equal(tokens, theirs["tokens"]) and np.array_equal(valid, theirs["valid"])
 
     logits, scores = stt_b.candidates(tokens, valid)
@@ -76,11 +76,29 @@ def test_tokens_are_block_means_of_the_padded_crop(size, corner):
     canvas = Image.new("RGBA", (1280, 1280), (124, 116, 104, 0))
     canvas.paste(Image.fromarray(image), (-corner[0], -corner[1]))
     crop = np.asarray(canvas)
-    tokens, valid = stt.foveate(image, size, np.array(corner))
+    tokens, valid = stt.foveate(torch.tensor(image), size, np.array(corner))
     for token, is_valid, (x, y, stride) in zip(tokens, valid, stt.CELLS, strict=True):
         cell = crop[y : y + 16 * stride, x : x + 16 * stride]
         means = cell.reshape(16, stride, 16, stride, 4).sum(1).sum(2) // stride**2
         assert np.array_equal(token, means[..., :3].transpose(2, 0, 1)) and is_valid == cell[..., 3].any()
+
+
+@given(st.tuples(*[st.integers(1, 60)] * 2), st.floats(1, 9), st.tuples(*[st.floats(0, 0.99)] * 2))
+def test_a_part_is_enlarged_as_pillow_enlarges_the_whole(size, scale, place):
+    image = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    height, width = (round(length * scale) for length in size)
+    left, top = (np.array([width, height]) * place).astype(int)
+    expected = np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))[
+        top:, left:
+    ]
+    found = torch.empty(expected.shape)
+    stt._enlarge(torch.tensor(image), (height, width), np.array([left, top]), found)
+    assert np.array_equal(found, expected)
+
+
+def test_tokens_are_made_on_the_images_device():
+    image = torch.empty(60, 90, 3, dtype=torch.uint8, device="meta")
+    assert stt.foveate(image, (1280, 1920), np.array([100, -30]))[0].is_meta
 
 
 def test_the_cells_tile_the_crop():

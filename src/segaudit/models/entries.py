@@ -62,6 +62,7 @@ FAMILIES = {
         preprocessings=("stt",),
         on_request=("native",),
         notice="The makers' weights of Segment This Thing are for non-commercial use only (CC BY-NC 4.0).",
+        version=2,
     ),
     "mobile-sam": Family(_KIN + "mobile", r"image_encoder\.patch_embed\.seq\.", **_SAM_HQ),
     "sam-hq2": Family(_KIN + "hq2", r"(?s)^(?=.*\.obj_score_token\.).*mask_decoder\.hf_token"),
