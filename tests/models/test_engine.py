@@ -16,7 +16,8 @@ from torch.nn import functional as F
 
 import segaudit as sa
 from segaudit.measurements.boxes import Scorer
-from segaudit.measurements.paper import paper_iterates
+from segaudit.measurements.paper import learning_rate, paper_iterates
+from segaudit.models.devices import true_float32
 from segaudit.models.frame import Frame
 from segaudit.models.sam import SamModel
 from segaudit.realism import PUBLISHED
@@ -35,7 +36,9 @@ def prompts_for(size):
 def assert_same(model, stock, image, prompts, choice):
     """Logits within 1e-3, scores within 1e-4, gradients within 1%."""
     prompts = prompts.clone().to(model.device).requires_grad_()
-    ours, theirs = model.decode(model.embed(image), prompts, choice), stock.decode(prompts, choice)
+    ours = model.decode(model.embed(image), prompts, choice)
+    with true_float32:
+        theirs = stock.decode(prompts, choice)
     torch.testing.assert_close(ours.logits, theirs[0], atol=1e-3, rtol=0)
     torch.testing.assert_close(ours.scores, theirs[1], atol=1e-4, rtol=0)
     found, expected = (torch.autograd.grad(out[0].sigmoid().mean(), prompts)[0] for out in (ours, theirs))
@@ -46,12 +49,12 @@ def assert_same(model, stock, image, prompts, choice):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("family", ["sam", "sam2"])
-def test_seeded_networks_match_stock(family, shape, device, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # so that the stock side is float32 too
+def test_seeded_networks_match_stock(family, shape, device):
     model, image = shrunken.model(family), shrunken.scene(*SHAPES[shape])
     model = type(model)(model.network, device=device)
     stock = stock_of(model)
-    stock.set_image(image)
+    with true_float32:  # the stock side alone: segaudit's must see to it by itself
+        stock.set_image(image)
     for prompts in prompts_for(image.shape):
         for choice in CHOICES:
             assert_same(model, stock, image, prompts, choice)
@@ -115,6 +118,17 @@ def test_papers_first_ten_iterates_match_stock(real):
         assert ious[run] == pytest.approx(expected_ious, abs=0.002)
 
 
+@pytest.mark.parametrize(("size", "rate"), [((321, 481), 3.594), ((768, 1024), 7.955), ((3000, 4000), 7.955)])
+def test_the_papers_rate_is_that_of_a_photograph_shrunk_to_1024(size, rate):
+    assert learning_rate(size) == pytest.approx(rate, abs=1e-3)
+
+
+def test_the_first_step_on_a_large_image_moves_each_edge_by_that_rate():
+    sample = ellipse((300, 2048), (1000, 150), (200, 80))
+    (down, _), _ = paper_iterates(Scorer(StandIn(), sample, "best_score"), PUBLISHED, steps=1)
+    assert abs(down[1] - down[0]) == pytest.approx(9 * np.hypot(150, 1024) / 1448.15, rel=0.01)
+
+
 @pytest.mark.weights
 def test_published_ious_either_side_of_cliffs(fixtures, sam_vit_b):
     data = sa.load_dataset(fixtures / "data/Berkeley")
@@ -146,20 +160,23 @@ def test_an_image_is_encoded_once_until_it_changes():
     assert model.encoded == 2
 
 
-def test_a_device_out_of_memory_gets_smaller_batches():
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated: 9.02 GB)")]
+)
+def test_a_device_out_of_memory_gets_smaller_batches(error):
     class Cramped(StandIn):
         room = 3
 
         def _decode(self, embedding, prompts, mask_choice):
             if len(prompts) > self.room:
-                raise torch.OutOfMemoryError
+                raise error
             return super()._decode(embedding, prompts, mask_choice)
 
     model, sample = Cramped(), ellipse()
     model.max_batch, boxes = 128, sample.tight_box + np.arange(-5, 6)[:, None]
     assert (sa.score_boxes(model, sample, boxes) == sa.score_boxes(StandIn(), sample, boxes)).all()
     model.room = 0
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(type(error)):
         sa.score_boxes(model, sample, boxes)
 
 

@@ -16,6 +16,12 @@ STEPS = 49
 PRIOR_WEIGHT = 0.1
 
 
+def learning_rate(size: tuple[int, int]) -> float:
+    """The paper's rate for an image of `size`. Its authors first shrink large photographs to 1,024."""
+    shrinking = min(1, 1024 / max(size))
+    return 9 * shrinking * math.hypot(*size) / (1024 * math.sqrt(2))
+
+
 def paper_iterates(score: Scorer, realism: Realism, steps: int = STEPS) -> tuple[np.ndarray, np.ndarray]:
     """Boxes (2, steps + 1, 4) in image pixels and their IoUs: the run down, then the run up.
 
@@ -28,7 +34,7 @@ def paper_iterates(score: Scorer, realism: Realism, steps: int = STEPS) -> tuple
         )
     tight = frame.to_input(model.as_prompts(score.sample.tight_box[None])).expand(2, 4)
     boxes = tight.clone().requires_grad_()
-    optimiser = torch.optim.Adam([boxes], lr=9 * math.hypot(*frame.size) / (1024 * math.sqrt(2)))
+    optimiser = torch.optim.Adam([boxes], lr=learning_rate(frame.size))
     regions = torch.stack([score.mask, score.counted]).flatten(1).float()
     signs = tight.new_tensor([-1, 1])
     visited, ious = tight.new_empty(2, steps + 1, 4), tight.new_empty(2, steps + 1)
@@ -45,7 +51,7 @@ def paper_iterates(score: Scorer, realism: Realism, steps: int = STEPS) -> tuple
                 dice_loss = 1 - 2 * overlap / (predicted + score.area)
                 gradient[runs] += torch.autograd.grad((signs[runs] * dice_loss).sum(), current)[0]
 
-    with progress(2 * (steps + 1), "Attack") as bar:
+    with progress(2 * (steps + 1), "Attack") as bar, model.arithmetic():
         for step in range(steps + 1):
             visited[:, step] = frame.to_image(boxes.detach())
             boxes.grad = gradient = _prior_gradient(boxes, tight, realism)
