@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 import segaudit as sa
+from segaudit.analysis import stored_mask
 from segaudit.metrics import iou
-from segaudit.report.results import stored_mask
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from stock import stock_of

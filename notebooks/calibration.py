@@ -147,7 +147,6 @@ show(per_dataset(draw_risk, masks), "risk", "Lower is better. Each line's left e
 
 # %%
 def detect(rows):
-
     failed = rows.iou < rows.threshold
     gain = statistics.auroc(rows.agreement, failed, rows.group, less=rows.score)
     return {
@@ -165,7 +164,7 @@ show(
     detection,
     "detection",
     "AUROC. Its interval needs ten images or patients with a failure, and ten with a success.",
-    titles={"threshold": "IoU under", "score": "Score", "agreement": "Agreement"},
+    titles={"threshold": "IoU under", "score": "Score", "agreement": "Agreement", "verdict": "Agreement is"},
     forms={"threshold": "g", "score": ".2f", "agreement": ".2f", "agreement_less_score": "+.2f"},
 )
 

@@ -98,7 +98,7 @@ show(by_choice.drop(columns="measure"), "mask-choices", "Differences in IoU, lik
 # its interval reaches the line.
 
 # %%
-timings = analysis.table(study, "latency").reindex(columns=["model", "hardware", "seconds"])
+timings = analysis.table(study, "latency", ["hardware", "seconds"])
 times = timings.groupby(["model", "hardware"], observed=True, as_index=False).seconds.median()
 quality = analysis.means(objects, ["iou"], by=["prompt"], each=False)
 pictures = []

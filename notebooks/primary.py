@@ -116,22 +116,16 @@ show(borders, "borders", "The same masks under the two rules.", empty="No pixel 
 # The stored F1 at each tolerance gives a curve. One that rises early has its errors close to the outline.
 # One that levels off under 1 has masks of the wrong thing, which no tolerance forgives.
 
-
 # %%
-def draw_tolerance(curves):
-    dashes = "undecided_pixels" if len(banded) else None
+f1 = analysis.f1_by_tolerance(rules if len(banded) else objects.assign(undecided_pixels="ignored"))
+curves = analysis.means(f1, ["boundary_f1"], by=["undecided_pixels", "pixels"], each=len(study.datasets) <= 3)
+
+
+def draw_tolerance(rows):
     labels = {"xlabel": "Tolerance (pixels)", "ylabel": "Mean boundary F1", "ylim": UNIT}
-    return charts.bands(curves, "pixels", "boundary_f1", dashes, **labels)
+    return charts.bands(rows, "pixels", "boundary_f1", "undecided_pixels" if len(banded) else None, **labels)
 
 
-keys = ["model", "dataset", "id", "group", "undecided_pixels"]
-stored = (rules if len(banded) else rules[rules.undecided_pixels == "ignored"]).set_index(keys)
-f1 = stored.filter(like="f1_at_").melt(var_name="column", value_name="boundary_f1", ignore_index=False)
-f1 = f1.reset_index().fillna({"boundary_f1": 0})  # an object on which the model raised an error
-f1["pixels"] = [int(column.removeprefix("f1_at_").removesuffix("px")) for column in f1.column]
-curves = analysis.means(
-    f1, ["boundary_f1"], by=["undecided_pixels", "pixels"], each=f1.dataset.nunique() <= 3
-)
 show(per_dataset(draw_tolerance, curves), "tolerance", "Boundary F1, with any 95% intervals.", empty="")
 
 # %% [markdown]
@@ -253,7 +247,7 @@ show(analysis.headline_means(study, "latency"), "latency-headline", caption)
 
 
 # %%
-def time(runs):
+def cost(runs):
     return {
         "runs": len(runs),
         "median (ms)": 1000 * runs.seconds.median(),
@@ -265,7 +259,7 @@ def time(runs):
 
 timings = analysis.table(study, "latency")
 forms = {"median (ms)": ",.1f", "95th percentile (ms)": ",.1f", "images a second": ",.2f"}
-show(analysis.summarise(timings, time), "cost", "Over all timed runs.", forms=forms, empty="")
+show(analysis.summarise(timings, cost), "cost", "Over all timed runs.", forms=forms, empty="")
 
 # %%
 machines = timings.filter(["model", "implementation", "hardware", "memory_kind"]).drop_duplicates()

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 
 from segaudit import statistics
@@ -168,15 +167,6 @@ def test_correlations_match_scipy_with_ties(rng, ranked, reference):
     assert (found.low, found.high) == scipy_interval(lambda rows: reference(x[rows], y[rows])[0], groups)
 
 
-def test_reliability_matches_scikit_learn(rng):
-    scores = rng.random(300)
-    outcomes = rng.random(300) < scores**2
-    actual, predicted = calibration_curve(outcomes, scores, n_bins=10)
-    np.testing.assert_allclose(
-        statistics.reliability(scores, outcomes)[["iou", "score"]].T, [actual, predicted]
-    )
-
-
 def test_calibration_error_by_hand():
     # The top bin holds 0.95 and a raw 1.05 against a mean IoU of 0.8; the others are off by 0.2 and 0.
     found = statistics.calibration_error([0.95, 1.05, 0.35, 0.55], [1, 0.6, 0.55, 0.55], range(4))
@@ -220,11 +210,6 @@ def test_a_dataset_too_small_for_an_interval_has_no_weight_among_others(rng):
     assert not statistics.difference(values, range(43), datasets=small_ones).has_interval
 
 
-def test_risk_coverage_by_hand():
-    curve = statistics.risk_coverage([0.5, 0.9, 0.5, 0.1], [0.8, 1, 0.6, 0])
-    np.testing.assert_allclose(curve[["coverage", "risk"]], [[0.25, 0], [0.75, 0.2], [1, 0.4]])
-
-
 def test_auroc_matches_scikit_learn(rng):
     failed, groups = rng.random(200) < 0.3, np.arange(200) // 2
     good, poor = (rng.normal(size=200) - 2 * failed).round(1), (rng.normal(size=200) - failed / 2).round()
@@ -248,12 +233,6 @@ def test_auroc_needs_failures(rng):
 
 def test_frontier_by_hand():
     assert list(statistics.frontier([0.9, 0.8, 0.7, 0.8, 0.8], [3, 1, 2, 1, 2])) == [1, 1, 0, 1, 0]
-
-
-def test_tolerance_curve_is_in_numeric_order():
-    table = pd.DataFrame({"group": ["a", "b"], "f1_at_12px": [1, 0.8], "f1_at_2px": [0.2, 0.4], "iou": 0})
-    curve = statistics.tolerance_curve(table)
-    assert [(pixels, round(one.value, 6)) for pixels, one in curve.items()] == [(2, 0.3), (12, 0.9)]
 
 
 @given(st.integers(0, 1000))

@@ -4,6 +4,4 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]
-REPORT = ROOT / "data" / "report"
-"""The published report's finished studies."""
 LESSONS = sorted((ROOT / "notebooks" / "lessons").glob("*.py"))

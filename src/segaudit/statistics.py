@@ -396,13 +396,6 @@ def _bins(scores: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.arange(1, BINS) / BINS, scores)
 
 
-def reliability(scores: ArrayLike, ious: ArrayLike) -> pd.DataFrame:
-    """The reliability diagram: mean `score`, mean `iou` and number of `objects` in each bin that has any."""
-    frame = pd.DataFrame({"score": np.asarray(scores, float), "iou": np.asarray(ious, float)})
-    bins = frame.groupby(_bins(frame.score.to_numpy()))
-    return bins.mean().assign(objects=bins.size())
-
-
 def calibration_error(scores: ArrayLike, ious: ArrayLike, groups: ArrayLike) -> Estimate:
     """The gap between a bin's mean score and its mean IoU, averaged over objects.
 
@@ -430,13 +423,6 @@ def calibration_error(scores: ArrayLike, ious: ArrayLike, groups: ArrayLike) -> 
     return Estimate(value, max(0.0, min(value, plain - reach)), plain + reach)
 
 
-def risk_coverage(confidence: ArrayLike, ious: ArrayLike) -> pd.DataFrame:
-    """Mean `risk`, 1 - IoU, of the most confident share `coverage` of objects. Equals are taken together."""
-    codes, _ = _codes(-np.asarray(confidence, float))
-    kept, lost = np.bincount(codes).cumsum(), np.bincount(codes, 1 - np.asarray(ious, float)).cumsum()
-    return pd.DataFrame({"coverage": kept / len(codes), "risk": lost / kept})
-
-
 def auroc(
     confidence: ArrayLike, failed: ArrayLike, groups: ArrayLike, less: ArrayLike | None = None
 ) -> Estimate:
@@ -461,9 +447,3 @@ def frontier(quality: ArrayLike, seconds: ArrayLike) -> np.ndarray:
     merits = np.stack([np.asarray(quality, float), -np.asarray(seconds, float)], 1)
     margins = merits[None] - merits[:, None]
     return ~((margins >= 0).all(2) & (margins > 0).any(2)).any(1)
-
-
-def tolerance_curve(table: pd.DataFrame) -> dict[int, Estimate]:
-    """Mean boundary F1 by tolerance in pixels, from a table's `f1_at_<n>px` columns."""
-    columns = {int(name[len("f1_at_") : -len("px")]): name for name in table if name.startswith("f1_at_")}
-    return {pixels: mean(table[columns[pixels]], table.group) for pixels in sorted(columns)}

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from chapter_runs import run_chapter
+from matplotlib import pyplot as plt
 from sklearn.metrics import roc_auc_score
 from squares import square, write_function, write_masks
 from studies import TESTS, write_model, write_study
@@ -18,6 +19,7 @@ from segaudit.analysis import published
 from segaudit.bundle import ROOT
 from segaudit.report import conclusions
 from segaudit.study import inputs
+from segaudit.tables import TABLES
 
 CHAPTERS = ("index", "primary", "paired", "stress", "calibration", "method")
 EXACT = "image[..., 0] > 99"
@@ -171,14 +173,35 @@ def test_the_calibration_chapter_takes_its_threshold_as_a_parameter():
     assert detected.failures == (rows.iou < 0.6).sum()
     assert detected.score == pytest.approx(roc_auc_score(rows.iou >= 0.6, rows.score))
     assert detected.agreement == pytest.approx(roc_auc_score(rows.iou >= 0.6, rows.agreement))
-    line = variables["draw_risk"](rows).axes[0].lines
-    curves = [
-        statistics.risk_coverage(rows[signal], rows.iou).to_numpy() for signal in ("score", "agreement")
-    ]
-    drawn = [part.get_xydata() for part in line if len(part.get_xydata())]
-    assert len(drawn) == 2
-    for curve in curves:
-        assert any(points.shape == curve.shape and np.allclose(points, curve) for points in drawn)
+    few = rows.head(4).assign(
+        score=[0.5, 0.9, 0.5, 0.1], predicted_iou=[0.52, 1.02, 0.58, 0.05], agreement=np.nan
+    )
+    few["iou"] = [0.8, 1, 0.6, 0]
+    for draw, by_hand in (
+        ("draw_risk", [[0.25, 0], [0.75, 0.2], [1, 0.4]]),
+        ("draw_reliability", [[0.05, 0], [0.55, 0.7], [1.02, 1]]),
+    ):
+        figure = variables[draw](few)
+        plt.close(figure)
+        (line,) = (line for line in figure.axes[0].lines if len(line.get_xdata()) == 3)
+        np.testing.assert_allclose(line.get_xydata(), by_hand, atol=1e-9)
+
+
+def test_the_tolerance_curve_passes_through_the_stored_f1(banded):
+    primary = banded["primary"].variables
+    at_two = primary["curves"].query("pixels == 2 and undecided_pixels == 'ignored'")
+    np.testing.assert_allclose(at_two.boundary_f1, primary["boundaries"].boundary_f1)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [table for table in TABLES.values() if table.scorecard and table.chapter],
+    ids=lambda table: table.name,
+)
+def test_every_column_of_the_scorecard_has_its_table_in_its_chapter(table):
+    source = (ROOT / "notebooks" / f"{table.chapter}.py").read_text(encoding="utf-8")
+    assert f'headline_means(study, "{table.name}")' in source
+    assert f'"{table.name.replace("_", "-")}-headline"' in source
 
 
 def test_a_study_without_these_tables_has_nothing_to_show(tmp_path):

@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import pytest
+import seaborn as sns
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot as plt
@@ -51,9 +53,20 @@ def test_masks_and_prompts_land_on_their_pixels():
     assert picture.getpixel((290, 150)) == (0, 0, 0)
 
 
-def test_a_model_keeps_its_colour_and_its_name_is_text():
+@pytest.mark.parametrize("kind", ["scatter", "line", "bars"])
+def test_a_model_keeps_its_colour_and_its_name_is_text(kind):
     name = "_$x^$ <b>猫"
-    rows = pd.DataFrame({"model": pd.Categorical([name] * 2, ["absent", name]), "iou": [0.2, 0.9]})
-    svg = style.to_svg(charts.distribution(rows, "iou")).decode()
+    models = pd.Categorical([name, name, "b", "b"], ["absent", name, "b"])
+    rows = pd.DataFrame({"model": models, "iou": [0.2, 0.9] * 2, "signal": ["one", "two"] * 2})
+    if kind == "bars":
+        figure = charts.bars(rows.assign(iou_low=0.1, iou_high=1), "signal", "iou")
+    else:
+        figure, axes = style.panel()
+        draw = {"scatter": sns.scatterplot, "line": sns.lineplot}[kind]
+        draw(rows, x="iou", y="iou", style="signal", ax=axes, **style.by_model(rows))
+        style.legend_below(figure)
+    expected = [name, "b"] if kind == "bars" else [name, "b", "one", "two"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == expected
+    svg = style.to_svg(figure).decode()
     assert ">_$x^$ &lt;b&gt;猫</text>" in svg
     assert style.COLOURS[1] in svg and style.COLOURS[0] not in svg

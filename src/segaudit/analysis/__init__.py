@@ -17,7 +17,7 @@ from segaudit.analysis.estimates import (
     verdict,
 )
 from segaudit.analysis.measures import metric_of
-from segaudit.analysis.reading import headline, objects, stored_mask, table
+from segaudit.analysis.reading import f1_by_tolerance, headline, objects, stored_mask, table
 from segaudit.analysis.standings import CELL, Scorecard, headline_means, scorecard
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "by_class",
     "differences",
     "estimate",
+    "f1_by_tolerance",
     "headline",
     "headline_means",
     "means",

@@ -36,8 +36,7 @@ def objects(study: Study, border: str = "ignored", *, both_choices: bool = False
     """
     rows = table(study, "primary")
     if rows.empty:
-        columns = dict.fromkeys([*rows, *_ABOUT_A_MASK, "predicted_iou", *METRICS])
-        return rows.reindex(columns=list(columns)).assign(chosen=True, failed=False)
+        return table(study, "primary", [*_ABOUT_A_MASK, "predicted_iou", *METRICS]).assign(chosen=True)
     if not both_choices:
         rows = rows[rows.chosen]
     # Only objects with ignored pixels have a "background" row. For the others the two rules are one.
@@ -51,3 +50,11 @@ def objects(study: Study, border: str = "ignored", *, both_choices: bool = False
 def stored_mask(row: pd.Series, column: str = "prediction") -> np.ndarray:
     """The (H, W) boolean mask that a row keeps in `column`."""
     return decode_mask(row[column], (int(row.height), int(row.width)))
+
+
+def f1_by_tolerance(rows: pd.DataFrame) -> pd.DataFrame:
+    """From the columns `f1_at_<n>px` to a row for each object and tolerance: `pixels` and `boundary_f1`."""
+    columns = {name: int(name[len("f1_at_") : -len("px")]) for name in rows if name.startswith("f1_at_")}
+    long = rows.drop(columns=list(columns)).merge(pd.DataFrame({"pixels": columns.values()}), how="cross")
+    values = rows[list(columns)].mask(rows.failed, 0, axis=0)
+    return long.assign(boundary_f1=values.to_numpy(float).ravel())

@@ -1,6 +1,6 @@
-"""One-panel charts. Each takes rows whose `model` is categorical: its code picks the colour.
+"""Charts of results with intervals, which seaborn cannot take ready-made.
 
-`settings` go to `Axes.set`. seaborn is imported where it is used, since that takes a second.
+Each takes rows whose `model` is categorical: its code picks the colour. `settings` go to `Axes.set`.
 """
 
 from collections.abc import Iterator
@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from segaudit.plots.style import DASHES, GUIDE, UNIT, look, panel, put_legend, shortened, styled
+from segaudit.plots.style import DASHES, GUIDE, look, panel, put_legend, shortened, styled
 
 
 def _models(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
@@ -27,81 +26,6 @@ def _with_legend(figure: Figure, entries: list[tuple[str, dict[str, Any]]]) -> F
 
 def _model_entries(rows: pd.DataFrame, **style: Any) -> list[tuple[str, dict[str, Any]]]:
     return [(name, own | style) for name, own, _ in _models(rows)]
-
-
-@styled
-def distribution(rows: pd.DataFrame, column: str, **settings: Any) -> Figure:
-    """For each model, the share of rows at or under each value of a column that runs from 0 to 1."""
-    import seaborn as sns
-
-    figure, axes = panel()
-    for _, style, part in _models(rows):
-        sns.ecdfplot(x=part[column].to_numpy(), ax=axes, markevery=0.2, **style)
-    axes.set(xlim=UNIT, ylim=UNIT, **settings)
-    return _with_legend(figure, _model_entries(rows))
-
-
-@styled
-def scatter(rows: pd.DataFrame, x: str, y: str, diagonal: bool = False, **settings: Any) -> Figure:
-    import seaborn as sns
-
-    figure, axes = panel()
-    dots = {
-        "s": np.clip(4000 / len(rows), 9, 30),
-        "alpha": 0.7,
-        "linewidth": 0,
-        "rasterized": len(rows) > 2000,
-    }
-    for _, style, part in _models(rows):
-        sns.scatterplot(x=part[x].to_numpy(), y=part[y].to_numpy(), ax=axes, **style, **dots)
-    if diagonal:
-        axes.plot([0, 1], [0, 1], **GUIDE)
-    axes.set(**settings)
-    if axes.get_xscale() == "log":
-        axes.set_xlim(rows[x].min() / 1.6, rows[x].max() * 1.6)
-        narrow = rows[x].max() < 30 * rows[x].min()
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    else:
-        axes.locator_params("x", nbins=6)
-    return _with_legend(figure, _model_entries(rows, linestyle=""))
-
-
-@styled
-def curves(points: pd.DataFrame, diagonal: bool = False, **settings: Any) -> Figure:
-    """`value` against `x`, in a band from `low` to `high` if given. Each `kind`, if any, has its dashes."""
-    figure, axes = panel(**settings)
-    points = points if "kind" in points else points.assign(kind="")
-    dashes = dict(zip(points.kind.unique(), DASHES, strict=False))
-    for _, style, part in _models(points):
-        for kind, line in part.groupby("kind", sort=False):
-            spacing = 0.2 if len(line) > 12 else None
-            axes.plot(line.x, line.value, linestyle=dashes[kind], markevery=spacing, **style)
-            if "low" in line:
-                axes.fill_between(line.x, line.low, line.high, color=style["color"], alpha=0.15, linewidth=0)
-    if diagonal:
-        axes.plot([0, 1], [0, 1], **GUIDE)
-    kinds = [(kind, {"color": "#555555", "linestyle": dash}) for kind, dash in dashes.items() if kind]
-    return _with_legend(figure, _model_entries(points) + kinds)
-
-
-@styled
-def intervals(points: pd.DataFrame, zero: bool = False, **settings: Any) -> Figure:
-    """A row for each value of `x`, and in it each model's `value`, with a bar from `low` to `high`."""
-    names, models = list(points.x.unique()), list(_models(points))
-    figure, axes = panel(1 + len(names) * (0.16 + 0.1 * len(models)), **settings)
-    for place, (_, style, part) in enumerate(models):
-        ys = np.array([names.index(x) for x in part.x]) + 0.7 * ((place + 0.5) / len(models) - 0.5)
-        axes.hlines(ys, part.low, part.high, color=style["color"])
-        axes.plot(part.value, ys, linestyle="", **style)
-    if zero:
-        axes.axvline(0, **GUIDE)
-    axes.set_yticks(range(len(names)), names)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.locator_params("x", nbins=4)
-    axes.grid(False, axis="y")
-    return _with_legend(figure, _model_entries(points))
 
 
 @styled

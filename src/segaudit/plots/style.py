@@ -13,7 +13,6 @@ from matplotlib import pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
@@ -102,18 +101,18 @@ def put_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> Figure:
 
 def legend_below(figure: Figure) -> Figure:
     """Move the legend that seaborn drew to under the chart, less the names of the columns."""
-    legend = figure.axes[0].get_legend()
-    if legend is None:
+    axes = figure.axes[0]
+    if (legend := axes.get_legend()) is None:
         return figure
-    names = [text.get_text() for text in legend.get_texts()]
-    entries = [
-        (name, handle)
-        for name, handle in zip(names, legend.legend_handles, strict=True)
-        if handle is not None
-        and not (isinstance(handle, Line2D) and handle.get_linewidth() == 0 == handle.get_markersize())
+    # Most of seaborn's plots add an empty line for each entry. A legend drops those named like "_private".
+    keys = [line for line in axes.lines if not np.size(line.get_xdata())]
+    keys = [line for line in keys if line.get_linewidth() or line.get_marker() not in ("", "None")]
+    entries: list[tuple[str, Any]] = [
+        (str(line.get_label()), line) for line in keys if not str(line.get_label()).startswith("_child")
     ]
+    names = [text.get_text() for text in legend.get_texts()]
     legend.remove()
-    return put_legend(figure, entries)
+    return put_legend(figure, entries or list(zip(names, legend.legend_handles, strict=True)))
 
 
 @styled

@@ -12,7 +12,7 @@ from segaudit.analysis import Scorecard
 from segaudit.metrics import CATASTROPHIC_IOU
 from segaudit.plots.style import shortened
 from segaudit.report import conclusions
-from segaudit.report.render import Shown, show
+from segaudit.report.render import Shown, note, show
 from segaudit.report.sentences import change, count, listing, sentence
 from segaudit.report.tabular import MISSING, form_of, signed, title_of
 from segaudit.study import Study
@@ -115,13 +115,14 @@ def scorecard_table(card: Scorecard) -> Shown:
         for column in columns
         if chapters[column.title]
     }
-    caption = f"{_scope(card)}, with 95% intervals. {_measures(card)}"
-    if card.cells.value_change.notna().any():
-        caption += " Under each is its paired difference from the baseline, the first model in its column."
-    caption += " Columns can differ in their objects and mask choice, so compare within one."
+    paired = ", then paired differences from the first model" if card.cells.value_change.notna().any() else ""
+    caption = f"Means{paired}, with 95% intervals."
+    details = (
+        f"{_measures(card)} {_scope(card)}. Objects and mask choice can differ, so compare within a column."
+    )
     forms = {column.title: form_of(column.measure) or "z.3f" for column in columns}
     titles = {column.title: column.title for column in columns}
-    return show(card.wide(), "scorecard", caption, titles=titles, forms=forms, links=links)
+    return show(card.wide(), "scorecard", caption, titles=titles, forms=forms, links=links) + note(details)
 
 
 def leaders_table(card: Scorecard) -> Shown:

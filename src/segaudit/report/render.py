@@ -94,7 +94,7 @@ def _table(frame: pd.DataFrame, table: PrintedTable, name: str, caption: str) ->
             "are left out unless all are."
         )
     if table.lacks_intervals:
-        remarks.append(f"There is no interval under {MIN_GROUPS} images or patients, or for equal values.")
+        remarks.append(f"We give no interval under {MIN_GROUPS} images or patients, or for equal values.")
     if table.rows > rows:
         remarks.append(f"These are the first {rows:,} rows. The downloads have all {table.rows:,}.")
     words = " ".join(filter(None, remarks))

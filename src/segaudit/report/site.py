@@ -33,6 +33,21 @@ def _without_dead_references(text: str, pages: Collection[str]) -> str:
     return _REFERENCE.sub(replacement, text)
 
 
+def _fold_set_up(notebook: NotebookNode) -> None:
+    """The imports and the parameters become one folded cell, so that a page opens on its finding."""
+    cells = notebook.cells
+    places = [place for place, cell in enumerate(cells) if "parameters" in cell.metadata.tags]
+    if not places:
+        return
+    parameters = cells[places[0]]
+    imports = [cell for cell in cells[: places[0]] if cell.cell_type == "code" and not cell.outputs]
+    parameters.source = "\n\n".join(cell.source for cell in [*imports, parameters])
+    parameters.metadata.tags = ["hide-input"]
+    prompts = {"code_prompt_show": "Imports and parameters", "code_prompt_hide": "Hide"}
+    parameters.metadata.setdefault("mystnb", {}).update(prompts)
+    notebook.cells = [cell for cell in cells if cell not in imports]
+
+
 def _as_page(
     name: str, executed: NotebookNode, pages: Collection[str]
 ) -> tuple[NotebookNode, dict[str, bytes]]:
@@ -50,6 +65,7 @@ def _as_page(
                 html, unpacked = unpack(output.data["text/html"], name)
                 output.data = {"text/html": html}
                 files |= unpacked
+    _fold_set_up(notebook)
     link = f'<p class="notebook"><a download href="downloads/{name}.ipynb">Download this notebook</a></p>'
     first = notebook.cells[0]
     if name == "index":  # its first screen is for the findings
