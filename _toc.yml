@@ -38,6 +38,7 @@ parts:
       - file: manual/clicks
       - file: manual/boxes
       - file: manual/metrics
+      - file: manual/analysis
       - file: manual/notebooks
       - file: manual/lessons
       - file: manual/report

@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from manual import examples
 
 from segaudit import analysis, statistics
+from segaudit.bundle import ROOT
 
 
 def objects(dataset="d", model="a", **columns):
@@ -78,3 +80,13 @@ def test_verdict_interval_and_p_agree(seed, shift):
     assert list(result.verdict == "better") == list(result.difference_low > 0)
     assert list(result.verdict == "worse") == list(result.difference_high < 0)
     assert list(result.verdict == "unclear") == list(result.p >= 0.05)
+
+
+def test_the_manuals_example(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (example,), variables = examples("analysis", "Results as DataFrames"), {}
+    exec(example, variables)
+    stored = variables["study"].table("primary").query("border == 'ignored'")
+    np.testing.assert_allclose(variables["means"].iou, stored.groupby("model", sort=False).iou.mean())
+    cats = stored[stored.label == "cat"].groupby("model", sort=False).iou.mean()
+    assert variables["changes"].difference.item() == pytest.approx(cats.diff().iloc[1])

@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import same_color
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -106,7 +107,7 @@ def legend_below(figure: Figure) -> Figure:
         return figure
     # Most of seaborn's plots add an empty line for each entry. A legend drops those named like "_private".
     keys = [line for line in axes.lines if not np.size(line.get_xdata())]
-    keys = [line for line in keys if line.get_linewidth() or line.get_marker() not in ("", "None")]
+    keys = [line for line in keys if not same_color(line.get_color(), "white")]  # a column's name
     entries: list[tuple[str, Any]] = [
         (str(line.get_label()), line) for line in keys if not str(line.get_label()).startswith("_child")
     ]
