@@ -11,13 +11,13 @@ from segaudit.metric_catalogue import Metric
 from segaudit.report import front
 from segaudit.tables import TABLES, Table
 
+DEFAULT_TABLES = [name for name, table in TABLES.items() if table.by_default]
+
 
 class Written:
     """A study in which each model's every result is the same objects' IoU, plus its shift and some noise."""
 
-    def __init__(
-        self, shifts, images=20, tables=("primary", "stress", "latency", "attack", "users"), noise=0.01
-    ):
+    def __init__(self, shifts, images=20, tables=DEFAULT_TABLES, noise=0.01):
         self.models = [SimpleNamespace(name=name) for name in shifts]
         self.settings = SimpleNamespace(measured_tables=lambda: [TABLES[name] for name in tables])
         rng = np.random.default_rng(0)
@@ -28,6 +28,7 @@ class Written:
             for name, shift in shifts.items()
         ).assign(dataset="scans", failed=False, prompt="deepest", source="simulated", severity=2)
         self.rows = self.rows.assign(iou_tight=self.rows.iou, iou_min=self.rows.iou / 2, seconds=1.5)
+        self.rows["noc_90"] = 20 * (1 - self.rows.iou)
 
     def headline(self, name):
         corruptions = ["blur", "dark"] if name == "stress" else ["original"]
@@ -97,3 +98,20 @@ def test_a_new_table_gains_a_column(monkeypatch):
     card = analysis.scorecard(study)
     assert card.wide()["Holes in the mask_verdict"][1] == "worse" and list(card.leaders.best) == ["b", "a"]
     assert "| 6.0 (" in repr(front.scorecard_table(card))
+
+
+@pytest.mark.parametrize("shift", [0.001, 0.05])
+def test_long_names_and_open_questions_fit_too(shift):
+    shifts = {f"sam-vit-b-finetuned-on-scans-epoch-{n}": n * shift for n in range(4)}
+    lines = report.findings(Written(shifts))
+    assert len(lines) <= 24 and max(map(len, lines)) <= 110
+    assert [line.split()[0][-2:] for line in lines if line.startswith("sam-")][:4] == ["-0", "-1", "-2", "-3"]
+
+
+def test_a_model_measured_only_on_easy_objects_does_not_lead():
+    study = Written({"a": 0, "b": -0.05}, tables=["primary"])
+    study.rows = study.rows[(study.rows.model == "a") | (study.rows.id >= 10)]
+    card = analysis.scorecard(study)
+    leader = card.leaders.iloc[0]
+    assert card.cells.value[1] > card.cells.value[0]
+    assert (leader.best, leader.verdict, leader.groups) == ("a", "better", 10)

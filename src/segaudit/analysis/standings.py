@@ -94,19 +94,25 @@ def _leader(rows: pd.DataFrame, column: str, cells: pd.DataFrame, measure: str) 
     metric, valued = metric_of(measure), cells.dropna(subset="value")
     if metric is None or metric.better is None or len(valued) < 2:
         return None
-    ranked = valued.sort_values("value", ascending=metric.better == "lower", kind="stable")
+    # Paired changes rank the models, since their means may be of different objects.
+    ranked = valued.fillna({"value_change": 0}).sort_values(
+        "value_change", ascending=metric.better == "lower", kind="stable"
+    )
     best, runner_up = ranked.model.iloc[:2]
     baseline = cells.model.iloc[0] if cells.model.iloc[0] in (best, runner_up) else best
     compared = differences(rows, [column], baseline=baseline, each=False)
     compared = compared[(compared.measure == measure) & compared.model.isin([best, runner_up])]
-    if compared.empty:
+    if compared.empty or compared.difference.isna().any():
         return None
     pair = compared.iloc[0]
     lead, verdict = estimate(pair, "difference"), pair.verdict
-    if baseline == best:
-        lead = Estimate(0 - lead.value, 0 - lead.high, 0 - lead.low)
-        verdict = {"better": "worse", "worse": "better"}.get(verdict, verdict)
-    objects = rows[rows.model == best]
+    best, runner_up = pair.model, baseline
+    if lead.value == 0 or (lead.value < 0) == (metric.better == "higher"):
+        best, runner_up = runner_up, best
+        lead = Estimate(0 - lead.value, 0 - lead.high, 0 - lead.low)  # a plain minus would make -0.0
+        verdict = "better" if verdict == "worse" else verdict
+    objects = rows[rows.model.isin([best, runner_up])]
+    objects = objects[objects.duplicated(["dataset", "id"])]
     counted = objects[statistics.in_pooled_datasets(objects.dataset, objects.group)]
     sizes = counted.groupby("dataset").group.nunique()
     needed: float | None = None

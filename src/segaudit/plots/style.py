@@ -67,9 +67,10 @@ def panel(height: float = 2.9, **settings: Any) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
+def shortened(name: str, longest: int = _LONGEST_NAME) -> str:
+    """Both ends of a long name."""
+    start = longest // 2
+    return name if len(name) <= longest else f"{name[:start]}…{name[start + 1 - longest :]}"
 
 
 def by_model(rows: pd.DataFrame, *, markers: bool = False) -> dict[str, Any]:

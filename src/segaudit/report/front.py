@@ -20,7 +20,8 @@ from segaudit.tables import table_called
 
 WIDTH = 110
 _GAP = "  "
-_FLAGS = {"better": " +", "worse": " !"}
+_SHORTEST_NAME, _LONGEST_NAME = 14, 18
+_FLAGS = {"better": " *", "worse": " !"}
 
 
 def _titles(rows: pd.DataFrame) -> str:
@@ -177,70 +178,81 @@ def _calibration_error(rows: pd.DataFrame) -> dict[str, statistics.Estimate]:
     return {"calibration_error": statistics.calibration_error(rows.predicted_iou, rows.iou, rows.group)}
 
 
+def _title_lines(title: str) -> list[str]:
+    """The title in two lines, as narrow as they can be."""
+    wrappings = (textwrap.wrap(title, width, break_long_words=False) for width in range(8, len(title) + 9))
+    return ["", *next(lines for lines in wrappings if len(lines) <= 2)][-2:]
+
+
 def _terminal_column(title: str, cells: pd.DataFrame, models: list[str], paired: list[str]) -> list[str]:
     """Two lines of title, a line for each model and one more for those `paired`, and the count of objects."""
-    form, by_model = form_of(cells.measure.iloc[0]) or "z.3f", cells.set_index("model")
-    width = next(
-        width for width in range(8, WIDTH) if len(textwrap.wrap(title, width, break_long_words=False)) <= 2
-    )
-    lines = ["", *textwrap.wrap(title, width, break_long_words=False)][-2:]
-    for model in models:
-        cell = by_model.loc[model] if model in by_model.index else None
-        lines.append(MISSING if cell is None or np.isnan(cell.value) else f"{cell.value:{form}}")
-        if model in paired:
-            changed = cell is not None and not np.isnan(cell.value_change)
-            lines.append(
-                f"{cell.value_change:{signed(form)}}{_FLAGS.get(cell.value_verdict, '')}" if changed else ""
-            )
-    return [*lines, f"{cells.objects.max():,}"]
+    form, lines = form_of(cells.measure.iloc[0]) or "z.3f", _title_lines(title)
+    for cell in cells.set_index("model").reindex(models).itertuples():
+        lines.append(MISSING if np.isnan(cell.value) else f"{cell.value:{form}}")
+        if cell.Index in paired:
+            flag = _FLAGS.get(cell.value_verdict, "")
+            lines.append("" if np.isnan(cell.value_change) else f"{cell.value_change:{signed(form)}}{flag}")
+    lines.append("-".join(str(size) for size in dict.fromkeys([cells.objects.min(), cells.objects.max()])))
+    return [line.ljust(max(map(len, lines))) for line in lines]
 
 
-def _terminal_grid(card: Scorecard) -> list[str]:
-    """Columns that do not fit the width go on in a second block."""
+def _short_names(models: list[str], room: int) -> dict[str, str]:
+    """As long as `room` allows, or longer if two would be the same."""
+    for longest in range(max(_SHORTEST_NAME, room), max(map(len, models))):
+        names = {model: shortened(model, longest) for model in models}
+        if len(set(names.values())) == len(models):
+            return names
+    return dict(zip(models, models, strict=True))
+
+
+def _terminal_grid(card: Scorecard) -> tuple[list[str], dict[str, str]]:
+    """Its lines, and each model's name in them. Columns that do not fit go on in a second block."""
     models = list(card.cells.model.sort_values().unique())
     paired = list(card.cells.model[card.cells.value_change.notna()].unique())
-    names = ["", ""]
+    by_title = card.cells.groupby("title", sort=False)
+    columns = [_terminal_column(title, cells, models, paired) for title, cells in by_title]
+    names = _short_names(models, min(_LONGEST_NAME, WIDTH - sum(len(_GAP + lines[0]) for lines in columns)))
+    margin = ["", ""]
     for model in models:
-        names += [shortened(model), "  difference"] if model in paired else [shortened(model)]
-    names.append("objects")
-    margin = [name.ljust(max(map(len, names))) for name in names]
+        margin += [names[model], "  difference"] if model in paired else [names[model]]
+    margin.append("objects")
+    margin = [line.ljust(max(map(len, margin))) for line in margin]
     blocks = [margin]
-    for title, cells in card.cells.groupby("title", sort=False):
-        lines = _terminal_column(title, cells, models, paired)
-        width = max(map(len, lines))
-        if len(blocks[-1][0]) + len(_GAP) + width > WIDTH:
+    for lines in columns:
+        if len(blocks[-1][0] + _GAP + lines[0]) > WIDTH:
             blocks.append(margin)
-        blocks[-1] = [f"{left}{_GAP}{line:<{width}}" for left, line in zip(blocks[-1], lines, strict=True)]
-    return [line.rstrip() for block in blocks for line in block if line.strip()]
+        blocks[-1] = [left + _GAP + line for left, line in zip(blocks[-1], lines, strict=True)]
+    return [line.rstrip() for block in blocks for line in block if line.strip()], names
 
 
-def _terminal_leader(leader: pd.Series) -> str:
+def _terminal_leader(leader: pd.Series, names: dict[str, str]) -> str:
+    best, runner_up = names[leader.best], names[leader.runner_up]
     if leader.verdict == "same":
-        return f"{leader.title}: {leader.best} and {leader.runner_up} are the same on every object"
+        return f"{leader.title}: {best} and {runner_up} are the same on every object"
     ending = "clear" if leader.verdict == "better" else "unclear"
     if not np.isnan(leader.groups_needed):
-        ending += f", needs about {leader.groups_needed:,.0f} images"
-    return f"{leader.title}: {leader.best} over {leader.runner_up}, {change(leader)}, {ending}"
+        ending += f", n={leader.groups_needed:,.0f}"
+    return f"{leader.title}: {best} over {runner_up} {change(leader)} {ending}"
 
 
 def findings(study: Study) -> list[str]:
     """The scorecard as a terminal's closing lines, none wider than `WIDTH`."""
-    card, grid, before, after = analysis.scorecard(study), [], [], []
+
+    def wrapped(text: str) -> list[str]:
+        return textwrap.wrap(text, WIDTH, break_on_hyphens=False)
+
+    card, lines = analysis.scorecard(study), []
     if len(card.cells):
-        grid = _terminal_grid(card)
-        flags = " Paired differences from the first model: + is a significant gain, ! a significant loss."
-        before = [
-            f"{_scope(card)}. {_measures(card)}{flags if card.cells.value_change.notna().any() else ''}"
-        ]
-    tested = card.leaders[card.leaders.verdict != "no verdict"] if len(card.leaders) else card.leaders
-    if len(tested):
-        after.append("Best against runner-up, with 95% intervals:")
-        after += [f"  {_terminal_leader(leader)}" for _, leader in tested.iterrows()]
-    after.append(" ".join(remarks(study)))
+        flags = " Paired with the first model, * is a significant gain and ! a significant loss."
+        paired = card.cells.value_change.notna().any()
+        grid, names = _terminal_grid(card)
+        lines += wrapped(f"{_scope(card)}. {_measures(card)}{flags if paired else ''}") + grid
+    if len(card.leaders) and len(tested := card.leaders[card.leaders.verdict != "no verdict"]):
+        sample = " About n images or patients would give a verdict." if tested.groups_needed.any() else ""
+        lines.append(f"Best against runner-up, with 95% intervals.{sample}")
+        for _, leader in tested.iterrows():
+            lines += wrapped(f"  {_terminal_leader(leader, names)}")
+    lines += wrapped(" ".join(remarks(study)))
     if conclusion := verdict(card):
-        after.append(f"Verdict: {conclusion}")
-
-    def wrapped(paragraphs: list[str]) -> list[str]:
-        return [line for text in paragraphs for line in textwrap.wrap(text, WIDTH, break_on_hyphens=False)]
-
-    return [*wrapped(before), *grid, *wrapped(after)]
+        lines += wrapped(f"Verdict: {conclusion}")
+    return lines

@@ -52,7 +52,8 @@ def _as_page(
     name: str, executed: NotebookNode, pages: Collection[str]
 ) -> tuple[NotebookNode, dict[str, bytes]]:
     """The notebook as Jupyter Book should see it, and the pictures and downloads taken out of it."""
-    notebook, files = copy.deepcopy(executed), {}
+    notebook = copy.deepcopy(executed)
+    files: dict[str, bytes] = {}
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = _without_dead_references(cell.source, pages)
