@@ -71,16 +71,15 @@ show(means.drop(columns=["method", "budget", "enclosing"]), "searches", "Means u
 # %%
 quoted = attacks.quoted(rows, budget)
 by_dataset = means[means.search.isin(quoted.search)]
-drawn = [
-    charts.bars(by_dataset, "dataset", f"iou_{end}", xlabel=f"Mean IoU at the {attacks.ENDS[end]}", xlim=UNIT)
-    for end in ("tight", "min")
-    if quoted.dataset.nunique() > 1
-]
+drawn = []
+if quoted.dataset.nunique() > 1:
+    for column, box in {"iou_tight": "tight", "iou_min": "worst"}.items():
+        drawn.append(charts.bars(by_dataset, "dataset", column, xlabel=f"IoU at the {box} box", xlim=UNIT))
 show(drawn, "datasets", "Bars are 95% intervals, where there are enough images or patients.", empty="")
 
 # %%
 contours = ["boundary_iou_tight", "boundary_iou_min", "boundary_iou_max"]
-show(analysis.means(quoted, contours, by=["search"]), "contours", "Boundary IoU at the same boxes.", empty="")
+show(analysis.means(quoted, contours), "contours", "Means at the same boxes.", fold="Boundary IoU", empty="")
 
 # %%
 classes = analysis.by_class(quoted, ends)
@@ -115,7 +114,7 @@ show(ranking, "ranking", caption, empty="No two models were attacked, so there i
 
 # %% [markdown]
 # The order at the worst box may also depend on the search. The paper's attack follows gradients, so a model
-# whose gradients point nowhere looks robust under it.
+# whose gradients point nowhere can look robust under it.
 
 # %%
 by_search = analysis.differences(rows, ["iou_min"], by=["search"], each=False)

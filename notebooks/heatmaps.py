@@ -71,20 +71,13 @@ def total(rows):
 
 
 totals = analysis.summarise(maps, total)
-titles = {"evaluations": "Boxes evaluated", "cells": "Of", "plausible_drop": "Steepest plausible"}
+titles = {"evaluations": "Boxes evaluated", "cells": "Boxes", "plausible_drop": "Steepest plausible"}
 show(totals, "cliffs", "Each model's maps. A drop is n/a where there is no such cliff.", titles=titles)
 
 # %%
-columns = [
-    "evaluations",
-    "cells",
-    "iou_tight",
-    "cliffs",
-    "steepest_drop",
-    "plausible_cliffs",
-    "plausible_drop",
-]
-each_map = maps.sort_values(["dataset", "model"])[["dataset", "model", "id", *columns]]
+columns = ["dataset", "model", "id", "iou_tight", "cells", "evaluations"]
+columns += ["cliffs", "steepest_drop", "plausible_cliffs", "plausible_drop"]
+each_map = maps.sort_values(["dataset", "model"])[columns]
 show(each_map, "maps", "A row for each map.", titles=titles | {"id": "Object"}, fold="By map", empty="")
 
 # %% [markdown]

@@ -53,7 +53,7 @@ finding = Finding()
 caption = "Mean IoU, and any paired difference from the first model."
 show(analysis.headline_means(study, "users"), "users-headline", caption)
 
-# %%
+# %% tags=["hide-input"]
 titles = {"found": "Objects found", "missed": "Objects missed", "unmatched": "Unmatched detections"}
 caption = "The detector, on all of the data. The IoUs in this chapter are those of the objects that it found."
 show(users.detections(study), "detections", caption, titles=titles, forms={"share_found": ".1%"}, empty="")

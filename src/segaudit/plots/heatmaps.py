@@ -67,7 +67,9 @@ def draw_grid(axes: Axes, heatmap: Heatmap, evaluated: bool = False) -> None:
     shown = axes.pcolorfast(xs, ys, values, cmap=colours, vmin=0, vmax=1)
     if not evaluated:
         rows, columns = find_cliffs(heatmap.iou, heatmap.evaluated)[0].T
-        dots = np.clip(150 / max(heatmap.iou.shape), 0.7, 5) ** 2  # about one cell
+        dots = (
+            np.clip(150 / max(heatmap.iou.shape), 1.4, 5) ** 2
+        )  # about one cell, but never too small to see
         axes.scatter(heatmap.widths[columns], heatmap.heights[rows], dots, CLIFF_COLOUR, marker="s", lw=0)
     row, column = heatmap.tight_cell
     axes.plot(heatmap.widths[column], heatmap.heights[row], "X", color="white", mec="black", markersize=9)

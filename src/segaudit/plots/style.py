@@ -96,6 +96,7 @@ def put_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> Figure:
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(names) / columns))
     handles = [handle for _, handle in entries]
     legend = figure.legend(handles, ["x"] * len(names), loc="outside lower center", ncols=columns)
+    plt.setp(legend.get_lines(), markersize=5, alpha=1)  # however small and faint the chart's dots are
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)  # set afterwards: a label that starts with an underscore would be left out
     return figure

@@ -44,7 +44,9 @@ def heatmaps(study: Study, maps: pd.DataFrame, cliffs: pd.DataFrame) -> list[str
     """`maps` are those of `with_cliffs`, and `cliffs` are steepest first."""
     boxes = maps.groupby("model", observed=True).evaluations.sum()
     models, said = list(boxes.index), []
-    if len(models) > MOST_MODELS:
+    if len(models) > MOST_MODELS and cliffs.empty:
+        models, said = [], [f"No cliff was found among the {count(boxes.sum(), 'box', 'boxes')} evaluated."]
+    elif len(models) > MOST_MODELS:
         steepest = maps.groupby("model", observed=True)[["plausible_drop", "steepest_drop"]].max().fillna(0)
         models = list(steepest.sort_values(list(steepest), ascending=False).index[[0, -1]])
         said.append(
@@ -153,7 +155,8 @@ def users(
     sources = [source for source in SOURCES if (means.source == source).any()]
     for source in sources:
         overall, whose = _of_source(means, source), _whose(drawn[drawn.source == source], source)
-        said.append(f"Over {whose}, mean IoU {where(overall)} is {for_each(overall, 'iou')}.")
+        iou = sentence(f"{where(overall)}, mean IoU is {for_each(overall, 'iou')}")
+        said.append(f"The study has {whose}. {iou}")
         said.append(
             f"The share of masks with IoU under {failure_iou:g} is {for_each(overall, 'catastrophic')}."
         )
