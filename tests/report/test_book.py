@@ -108,7 +108,7 @@ def test_pages_are_light_and_offer_their_notebooks(book):
 
 
 def test_nbval_reproduces_the_chapters(book):
-    """Every output, pictures included, is the same when the chapter is run again, and none is a warning."""
+    """Every table and picture is the same when the chapter is run again, and nothing warns."""
     command = [
         sys.executable,
         "-m",
@@ -150,6 +150,7 @@ def test_pages_work_offline_on_a_phone_and_names_stay_text(book, browser):
     assert not faults
     page.locator("button.primary-toggle:visible").click()
     page.locator("a:visible", has_text="Heatmaps").first.click()
+    page.wait_for_url("**/heatmaps.html")
     assert FILE in page.inner_text("article")
     before = (status := page.locator(".segaudit-viewer output").first).inner_text()
     page.locator(".segaudit-viewer .sv-scene svg").first.hover()

@@ -66,4 +66,6 @@ def execute(notebook: NotebookNode, folder: Path) -> NotebookNode:
         cell.metadata.pop("papermill", None)
         if cell.cell_type == "code":  # progress bars and libraries' warnings, which name this machine's paths
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            if "Finding()" in cell.source:  # a later cell replaces its output, which nbval does not follow
+                cell.metadata.tags.append("nbval-ignore-output")
     return executed
