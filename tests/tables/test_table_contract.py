@@ -94,7 +94,7 @@ def test_the_manuals_table_from_outside_is_planned_run_stored_verified_gated_and
         elsewhere.table("mirror")
 
 
-RENEWED = [("attack", "method")]
+RENEWED = [("attack", "budgets"), ("attack", "method")]
 """Tables, with a key of their variants, whose version rose on purpose since the report was stored."""
 
 

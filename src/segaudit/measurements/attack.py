@@ -20,6 +20,7 @@ from segaudit.realism import PUBLISHED, Realism, ciou_loss, ordered
 from segaudit.seeds import SEED
 
 METHODS = ("bounded", "paper")
+MOST_EVALUATIONS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +109,11 @@ def robustness_curve(
     """The bounded search at each budget, smallest first. A box found for one counts for the larger ones."""
     if not all(0 < budget < 1 for budget in budgets):
         raise SegauditError(f"A budget is a share of people, above 0 and below 1, not {list(budgets)}.")
-    if evaluations < 2:
-        raise SegauditError(f"The bounded search needs at least 2 evaluations, not {evaluations}.")
+    if not 2 <= evaluations <= MOST_EVALUATIONS:
+        raise SegauditError(
+            f"The bounded search takes at least 2 evaluations and at most {MOST_EVALUATIONS:,}, "
+            f"not {evaluations}."
+        )
     score = Scorer(model, sample, mask_choice)
     judge, curve = _Judge(score), []
     with progress(evaluations * len(set(budgets)), "Bounded search") as bar:

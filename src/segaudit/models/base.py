@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -16,6 +17,7 @@ from segaudit.models.devices import is_out_of_memory, true_float32
 from segaudit.models.encodings import Encodings
 from segaudit.models.frame import Frame, Size
 from segaudit.models.prompts import Numbers, Prompts, as_tensor
+from segaudit.models.record import TrainingRecord
 from segaudit.models.streams import in_a_stream, in_streams
 
 _REFUSALS = {
@@ -69,6 +71,10 @@ class Model(ABC):
     """The code that runs, for the report to print beside its timings."""
     fingerprint = ""
     """A digest of the weights and settings, where the catalogue loaded them."""
+    preprocessing = ""
+    """How its images are prepared, where the catalogue loaded it."""
+    record: TrainingRecord | None = None
+    """What trained it, if it was hardened."""
     encoder_identity = ""
     """Equal for models that make the same encoding of every image. Empty where that is not known."""
     encodings: Encodings | None = None
@@ -84,6 +90,10 @@ class Model(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name} on {self.device}>"
+
+    def save(self, path: str | Path) -> Path:
+        """Write a hardened model to a .safetensors, .pt or .pth file, or to a folder. Returns the file."""
+        raise SegauditError(f"{self.name} was not hardened, so it has no new weights to save.")
 
     def frame(self, size: Size) -> Frame:
         """Where an image of this size lies in the network's input. By default it is the input."""

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import PRECISIONS, hub, onnx_files, sources
 from segaudit.models.entries import CATALOGUE, FAMILIES, ON_SAM2, SAM2_SIDES, SHARE_ENCODERS, family_called
+from segaudit.models.record import TrainingRecord, read_record
 
 if TYPE_CHECKING:
     from segaudit.models.base import Model
@@ -43,6 +44,8 @@ class ModelSpec:
     base: "ModelSpec | None" = None
     held: str = ""
     """For a Python file, a hash of what it imports and loads."""
+    record: TrainingRecord | None = None
+    """What trained it, if it or its base was hardened."""
 
     @property
     def preprocessing(self) -> str:
@@ -128,6 +131,7 @@ class ModelSpec:
             if (spec.is_checkpoint or spec.family == _SCRIPT) and sources.digest(spec.files) != spec.digest:
                 raise SegauditError(f"{spec.files[0]} changed after it was opened. Audit a copy of it.")
         model.name, model.fingerprint = self.name, self.fingerprint
+        model.preprocessing, model.record = self.preprocessing, self.record
         return model
 
     def _build_identified(self, device: Any, share: bool) -> "Model":
@@ -245,7 +249,11 @@ def _checkpoint(name: str, source: str, files: tuple[Path, ...], base: str | Pat
     else:
         key, under = _family_and_base(files, base)
     _usable(key)
-    family = family_called(key)
+    family, record = family_called(key), read_record(files[0])
+    stated = record and record.preprocessing in (*family.preprocessings, *family.on_request)
+    preprocessings = (record.preprocessing,) if record and stated else _preprocessings(key, files[0], under)
+    if record is None and under and under.record:
+        record = TrainingRecord(images=under.record.images)
     return ModelSpec(
         name,
         key,
@@ -253,10 +261,11 @@ def _checkpoint(name: str, source: str, files: tuple[Path, ...], base: str | Pat
         digest,
         family.prompts,
         family.differentiable,
-        _preprocessings(key, files[0], under),
+        preprocessings,
         source,
         is_checkpoint=True,
         base=under,
+        record=record,
     )
 
 

@@ -91,6 +91,14 @@ def _open(file: Path) -> Any:
         ) from error
 
 
+def pickled_metadata(file: Path) -> dict[str, Any]:
+    """The `_metadata` of a pickled state dict. Any other file has none."""
+    with suppress(SegauditError):
+        if isinstance(metadata := getattr(_open(file), "_metadata", None), dict):
+            return metadata
+    return {}
+
+
 def _candidates(saved: Any, path: str = "") -> dict[str, State]:
     """Each set of weights in a saved object, by the keys that lead to it."""
     if not isinstance(saved, Mapping):

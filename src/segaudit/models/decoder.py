@@ -110,10 +110,18 @@ class Decoder:
         """`transform`, for prompts in image pixels."""
         return self.transform(prepared, self.tokens(frame, prompts), self._earlier(prompts))
 
+    def all_masks(self, prepared: Prepared, frame: Frame, prompts: Prompts | Tensor) -> tuple[Tensor, Tensor]:
+        """Low-resolution logits (N, 4, h, w) and scores (N, 4): the single mask's, then the candidates'."""
+        tokens, factors = self.attend(prepared, frame, Prompts.of(prompts))
+        return self.masks(prepared, factors, self._filters(tokens)), self.score_head(tokens[:, 0])
+
+    def _filters(self, tokens: Tensor) -> Tensor:
+        return torch.stack([net(tokens[:, 1 + i]) for i, net in enumerate(self.hypernetworks)], dim=1)
+
     def choose(self, tokens: Tensor, choice: str, draw: Function) -> tuple[Tensor, Tensor]:
         """Each prompt's low-resolution logits and score. `draw` makes only the masks that may be chosen."""
         scores = self.score_head(tokens[:, 0])
-        filters = torch.stack([net(tokens[:, 1 + i]) for i, net in enumerate(self.hypernetworks)], dim=1)
+        filters = self._filters(tokens)
         best = scores[:, 1:].argmax(1, keepdim=True) + 1
         first = torch.zeros_like(best)
         chosen = best if choice == "best_score" else torch.cat([first, best], 1) if self.stability else first

@@ -48,6 +48,12 @@ class Frame:
         rows, columns = (_bands(self, axis, cells, torch.device("cpu"))[-1][0].stop for axis in (0, 1))
         return rows, columns
 
+    def downscale(self, masks: Tensor, cells: int) -> Tensor:
+        """Masks (N, H, W) to the share of each of the input's (N, cells, cells) that they cover."""
+        resized = F.interpolate(masks[None].float(), self.resized, mode="bilinear", antialias=True)
+        padded = F.pad(resized, (0, self.side - self.resized[1], 0, self.side - self.resized[0]))
+        return F.avg_pool2d(padded, self.side // cells)[0].clamp(0, 1)
+
     def upscale(self, logits: Tensor, cells: int | None = None) -> Tensor:
         """(N, cells, cells) logits, or just their `visible` part, bilinearly to the image's (N, H, W)."""
         cells = cells or logits.shape[-1]

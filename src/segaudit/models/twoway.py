@@ -3,6 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from segaudit.errors import SegauditError
-from segaudit.models import PROMPT_KINDS, sharing, tuning
+from segaudit.models import PROMPT_KINDS, saving, sharing, tuning
 from segaudit.models.base import Decoded, Embedding, Model, Round
 from segaudit.models.decoder import Decoder
 from segaudit.models.frame import Frame
@@ -43,6 +44,16 @@ class TwoWayModel(Model):
     @abstractmethod
     def decoder_inputs(self, encoding: Encoding) -> tuple[Tensor, Tensor, Encoding]:
         """The `features`, `positions` and `skips` that `Decoder.prepare` takes."""
+
+    @property
+    def has_plain_decoder(self) -> bool:
+        """Whether its masks are `decoder`'s own, with nothing of a family's added."""
+        return type(self)._low_resolution is TwoWayModel._low_resolution
+
+    def save(self, path: str | Path) -> Path:
+        if self.record is None:
+            return super().save(path)
+        return saving.save(self.network, self.record, path)
 
     def _prepare(self, encoding: Encoding, frame: Frame) -> Any:
         """All of decoding that does not depend on the prompt."""

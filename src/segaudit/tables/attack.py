@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Budget = Annotated[float, Field(gt=0, lt=1)]
 Method = Annotated[str, one_of("attack method", "bounded", "paper")]
-BOUNDED_VERSION, PAPER_VERSION = 1, 2
+BOUNDED_VERSION, PAPER_VERSION = 2, 2
 PAPER_COST = 260
 """The paper's attack, with its gradients, in decoded prompts."""
 
@@ -37,6 +37,10 @@ class AttackSettings(Section):
 
 def _is_bounded(variant: Variant) -> bool:
     return "budgets" in variant
+
+
+def _climbed(variant: Variant) -> list[float]:
+    return [*variant["budgets"], *variant.get("by_way_of", ())]
 
 
 class Attack(Table[AttackSettings]):
@@ -74,20 +78,25 @@ class Attack(Table[AttackSettings]):
         for enclosing, budgets in ((False, settings.budgets), (True, settings.enclosing)):
             if budgets:
                 search = {"budgets": sorted(budgets), "enclosing": enclosing}
+                # The curve's boxes add up from budget to budget, so the enclosing search climbs them too.
+                if steps := sorted({b for b in settings.budgets if b < max(budgets)} - set(budgets)):
+                    search["by_way_of"] = steps
                 yield common | search | {"evaluations": settings.evaluations}
 
     def version_of(self, variant: Variant) -> int:
         return BOUNDED_VERSION if _is_bounded(variant) else PAPER_VERSION
 
     def cost(self, variant: Variant, pixels: int) -> Cost:
-        return Cost(len(variant["budgets"]) * variant["evaluations"] if _is_bounded(variant) else PAPER_COST)
+        return Cost(len(_climbed(variant)) * variant["evaluations"] if _is_bounded(variant) else PAPER_COST)
 
     def run(self, model: "Model", sample: Sample, variant: Variant, progress: Path | None = None) -> Rows:
         from segaudit.measurements.attack import attack, robustness_curve
 
         settings = variant | {"realism": Realism(*variant["realism"])}
         if _is_bounded(variant):
-            return [found.row() for found in robustness_curve(model, sample, **settings)]
+            settings.pop("by_way_of", None)
+            curve = robustness_curve(model, sample, **settings | {"budgets": _climbed(variant)})
+            return [found.row() for found in curve if found.budget in variant["budgets"]]
         return [attack(model, sample, **settings).row()]
 
     def verify(self, model: "Model", sample: Sample, variant: Variant, stored: pd.DataFrame) -> Pairs:
