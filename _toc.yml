@@ -18,6 +18,7 @@ parts:
       - file: heatmaps
       - file: attack
       - file: users
+      - file: hardening
   - caption: Lessons
     chapters:
       - file: 1_scoring_a_mask
@@ -37,6 +38,7 @@ parts:
       - file: manual/collect
       - file: manual/clicks
       - file: manual/boxes
+      - file: manual/hardening
       - file: manual/metrics
       - file: manual/analysis
       - file: manual/notebooks

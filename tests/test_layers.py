@@ -13,7 +13,7 @@ LAYERS = [
     "errors seeds bundle writing export ledger downloads",
     "datasets models",
     "prompts corruptions metrics metric_catalogue realism statistics",
-    "measurements",
+    "measurements hardening",
     "tables",
     "store study",
     "analysis",

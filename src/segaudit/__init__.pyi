@@ -1,6 +1,7 @@
 from .datasets import load_dataset as load_dataset
 from .datasets.sample import Sample as Sample
 from .errors import SegauditError as SegauditError
+from .hardening.training import harden as harden
 from .measurements.attack import attack as attack
 from .measurements.attack import robustness_curve as robustness_curve
 from .measurements.boxes import score_boxes as score_boxes

@@ -78,6 +78,8 @@ METRICS = {
         Metric("cliffs", "Cliffs", "lower", _POSITIVE, form=",.0f"),
         Metric("steepest_drop", "Steepest drop", "lower"),
         # Users' boxes
+        Metric("iou_users", "IoU of simulated users"),
+        Metric("score_error", "Error of the score", "lower"),
         Metric("iou_sd", "Deviation of IoU", "lower"),
         Metric("iou_range", "Best less worst IoU", "lower"),
         Metric("ciou_loss", "CIoU loss", "lower", _POSITIVE),

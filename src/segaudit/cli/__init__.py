@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, echo
 
-from segaudit.cli import clicks
+from segaudit.cli import clicks, harden
 from segaudit.cli.measuring import CsvOrPicture, Ids, list_losses, measure
 from segaudit.cli.options import FAILED, Device, Limit, Seed, app, command, data_options, study_options
 from segaudit.errors import SegauditError
@@ -167,7 +167,7 @@ def attack(
     measure("attack", out, options, ids=ids, methods=method, evaluations=evaluations, **budgets)
 
 
-for _function in (clicks.interact, clicks.click_map, clicks.attack_clicks):
+for _function in (clicks.interact, clicks.click_map, clicks.attack_clicks, harden.harden):
     command(study_options, data_options)(_function)
 
 

@@ -49,6 +49,9 @@ def study_options(
     base: Annotated[str | None, Option(help="The model that supplies what a checkpoint lacks.")] = None,
     precision: Annotated[str | None, Option(help="The encoder's: float32, bfloat16 or float16.")] = None,
     mask_choice: Annotated[str | None, Option(help="best_score or single.")] = None,
+    score_trained: Annotated[
+        bool | None, Option("--score-trained", help="Score a hardened model on its training images too.")
+    ] = None,
     workers: Annotated[int | None, Option(help="Start this many workers here, one a GPU.", min=1)] = None,
     scheduler: Annotated[str | None, Option(help="Use the workers of this Dask scheduler.")] = None,
 ) -> None:

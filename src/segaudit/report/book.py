@@ -22,6 +22,7 @@ CHAPTERS: dict[str, tuple[str, ...]] = {
     "attack": ("attack",),
     "users": ("users",),
     "clicks": ("clicks", "click_attack", "click_map"),
+    "hardening": ("repair",),
     "calibration": ("primary",),
     "index": (),
     "heatmaps": ("heatmap",),

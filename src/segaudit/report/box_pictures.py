@@ -122,3 +122,11 @@ def widest_spreads(study: Study) -> list[Picture]:
         for title, image in zip(shown, images, strict=True):
             pictures.append(Picture(image, f"{row.model}, {title}. {row.id}, {users.SOURCES[row.source]}"))
     return pictures
+
+
+def grids(maps: pd.DataFrame) -> Iterator[Picture]:
+    """IoU by size for each map, with the models' maps of one object next to each other."""
+    for _, row in maps.sort_values(["dataset", "id", "model"]).iterrows():
+        figure, axes = panel()
+        draw_grid(axes, Heatmap.from_row(row))
+        yield Picture(figure, _title(row), inverts=False)

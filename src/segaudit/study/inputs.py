@@ -102,6 +102,8 @@ class Data:
         self.entry, self.seed = entry, seed
         self.dataset = open_data(entry)
         self.name = self.dataset.name
+        self.trained: set[str] = set()
+        """The groups that no table takes, since a model was trained on them."""
         self.objects: dict[str, Object] = {}
         self.skipped: list[tuple[str, str]] = []
         self.held_out = 0
@@ -130,6 +132,7 @@ class Data:
         assert isinstance(tried, int)
         drawn = self._draw(sizes, limit, tried)
         groups = dict(zip(drawn.ids, drawn.groups, strict=True))
+        groups = {id: group for id, group in groups.items() if group not in self.trained}
         ids = {table.name: self._ids(table, size, list(groups))[:limit] for table, size in sizes.items()}
 
         if isinstance(trial_size, list):
@@ -148,11 +151,27 @@ class Data:
         unscored -= {groups.get(id, "") for table in sizes for id in ids[table.name]}
         for name, size in in_volumes.items():
             most = limit if name in sized else largest
-            ids[name] = whole_volumes.take(self.dataset, size, most, unscored, self.seed)
+            ids[name] = whole_volumes.take(self.dataset, size, most, unscored | self.trained, self.seed)
 
+        ids = self._without_trained(ids)
         self._read([id for taken in ids.values() for id in taken])
         self.skipped = [*drawn.skipped, *self._skipped_boxes]
         return {table: [self.objects[id] for id in taken] for table, taken in ids.items()}
+
+    def _without_trained(self, ids: dict[str, list[str]]) -> dict[str, list[str]]:
+        """Not even an object that was named is scored on weights that it trained."""
+        if not self.trained:
+            return ids
+        groups = dict(zip(self.dataset.ids, self.dataset.groups, strict=True))
+        kept = {
+            name: [id for id in taken if groups.get(id) not in self.trained] for name, taken in ids.items()
+        }
+        if not any(kept.values()):
+            raise SegauditError(
+                f"A hardened model was trained on all that this study takes of {self.name}. Give other data, "
+                "or --score-trained (`score_trained: true`) to score it there all the same."
+            )
+        return kept
 
     def _draw(self, sizes: dict[Table, Size], limit: int | None, spare: int) -> Dataset:
         """As many objects as the largest table takes, and `spare` more."""
@@ -160,7 +179,7 @@ class Data:
         for table, size in sizes.items():
             if isinstance(size, list) or size == 0:
                 continue
-            if self.has_boxes_for(table) or (size == "all" and limit is None):
+            if self.trained or self.has_boxes_for(table) or (size == "all" and limit is None):
                 return self.dataset.draw(None, self.seed)
             counts.append(min(count for count in (size, limit) if isinstance(count, int)))
         return self.dataset.draw(max(counts) + spare, self.seed)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from segaudit.errors import SegauditError
+from segaudit.hardening.holdout import trained_groups
 from segaudit.measurements.drawn import is_detections
 from segaudit.models.catalogue import ModelSpec
 from segaudit.realism import PUBLISHED, Realism
@@ -62,6 +63,10 @@ class Planner:
         if not any(data.dataset.has_volumes for data in opened):
             self.settings = settings = whole_volumes.without_their_tables(settings)
         self.specs = open_models(settings)
+        if not settings.score_trained:
+            trained_on = {image for spec in self.specs if spec.record for image in spec.record.images}
+            for data in opened:
+                data.trained = trained_groups(data.dataset, trained_on)
         if any(spec.is_script for spec in self.specs):
             unload()  # what it loads may have changed since an earlier study in this process
         for spec in self.specs:
@@ -165,6 +170,11 @@ class Planner:
             tuned = "it" if model.needs_boxes else "another model"
             notes = [*notes, f"Its prompt is the tight box, since {tuned} was tuned on boxes alone."]
 
+        if spec.record and study.score_trained:
+            notes = [*notes, "It is scored even on images that trained it, as `score_trained` asks."]
+        elif spec.record and (trained := sum(len(data.trained) for data in self.data.values())):
+            notes = [*notes, f"The {trained} images or patients that trained a model are scored for none."]
+
         def mask_choice(of_section: str | None, default: str) -> str:
             of_model = study.models[place].mask_choice
             return of_model or of_section or study.mask_choice or model.mask_choice or default
@@ -186,6 +196,7 @@ class Planner:
             licence=spec.licence,
             fingerprint=spec.fingerprint,
             is_checkpoint=spec.is_checkpoint,
+            hardened_from=spec.record.base if spec.record else "",
         )
 
     def _renewed(self, model: ModelRecord) -> ModelRecord:

@@ -95,6 +95,8 @@ class Settings(ModelSettings):
     gates: Annotated[list[Gate], Listed] = Field(default_factory=list)
     published: Annotated[str, one_of("published study", "stt-b", "breps")] | None = None
     private: bool = False
+    score_trained: bool = False
+    """Whether a hardened model is scored on the images or patients that trained it."""
     device: str | None = None
     encodings_gb: Annotated[float, Field(ge=0, le=1e6)] = encodings.CAP / 1e9
     out: str | None = None

@@ -11,6 +11,7 @@ from segaudit.tables.clicks import Clicks
 from segaudit.tables.heatmap import Heatmaps
 from segaudit.tables.latency import Latency
 from segaudit.tables.primary import Primary
+from segaudit.tables.repair import Repair
 from segaudit.tables.sections import Section
 from segaudit.tables.stress import Stress
 from segaudit.tables.trial import Trial
@@ -42,6 +43,7 @@ TABLES: dict[str, Table] = {
         Clicks(),
         ClickAttack(),
         ClickMaps(),
+        Repair(),
     )
 }
 """In the order of a report. The first measures each model's own prompt."""

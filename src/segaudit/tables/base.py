@@ -55,6 +55,8 @@ class ModelRecord:
     is_checkpoint: bool
     renewals: int = 0
     """For a Python file, how often its answers have changed while its files did not."""
+    hardened_from: str = ""
+    """The fingerprint of its base, if it was hardened."""
 
 
 @dataclass(frozen=True)

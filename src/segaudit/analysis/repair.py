@@ -1,0 +1,68 @@
+"""What hardening changed, object by object, and whether that is worth having."""
+
+import pandas as pd
+
+from segaudit.analysis.estimates import differences, overall
+from segaudit.analysis.reading import table
+from segaudit.models import MASK_CHOICES
+from segaudit.study import Study
+
+BOXES = ["iou_tight", "iou_users", "iou_min"]
+CLICKS = ["iou_at_1", "iou_at_5"]
+MEASURES = [*BOXES, *CLICKS, "score_error"]
+TOLERANCE = 0.01
+"""A mean that worsens by no more than this holds."""
+
+
+def rows(study: Study) -> pd.DataFrame:
+    """A row for each model, remedy and object."""
+    return table(study, "repair", ["remedy", *MEASURES])
+
+
+def bases(study: Study) -> dict[str, str]:
+    """Each hardened model's name, with that of its base, where the study has both."""
+    names = {model.fingerprint: model.name for model in study.models}
+    return {model.name: names[model.hardened_from] for model in study.models if model.hardened_from in names}
+
+
+def changes(measured: pd.DataFrame, base_of: dict[str, str], tolerance: float = TOLERANCE) -> pd.DataFrame:
+    """Each hardened model less its base, under the same mask choice, as `differences` gives it.
+
+    `outcome` is "gained" or "lost" where the interval leaves out zero, "in doubt" where only the mean is
+    worse, and else "held". A mean that is worse by `tolerance` or less has held.
+    """
+    found = []
+    for hardened, base in base_of.items():
+        pair = measured[measured.model.isin([base, hardened]) & measured.remedy.isin(MASK_CHOICES)]
+        for measure in MEASURES:
+            found.append(differences(pair.dropna(subset=measure), [measure], ["remedy"], baseline=base))
+    found = [part for part in found if len(part)]
+    if not found:
+        return pd.DataFrame(columns=["dataset", "model", "remedy", "measure", "difference", "outcome"])
+    result = pd.concat(found, ignore_index=True)
+    gain = result.difference.where(result.measure != "score_error", -result.difference)
+    result["outcome"] = "held"
+    result.loc[result.verdict == "better", "outcome"] = "gained"
+    result.loc[gain < -tolerance, "outcome"] = "in doubt"
+    result.loc[(gain < -tolerance) & (result.verdict == "worse"), "outcome"] = "lost"
+    return result
+
+
+def decision(changed: pd.DataFrame) -> str:
+    """From one model's `changes`: "use", "boxes only", "unproven", "harms", "no help" or "no verdict".
+
+    The worst box must gain under every mask choice that was searched, or without a search, users' boxes.
+    """
+    changed = overall(changed)
+    if changed.difference_low.isna().all():
+        return "no verdict"
+    on_boxes, on_clicks = (set(changed.outcome[changed.measure.isin(names)]) for names in (BOXES, CLICKS))
+    aim = "iou_min" if (changed.measure == "iou_min").any() else "iou_users"
+    gains = changed.outcome[changed.measure == aim] == "gained"
+    if "lost" in on_boxes:
+        return "harms"
+    if not gains.any():
+        return "no help"
+    if "in doubt" in on_boxes or not gains.all():
+        return "unproven"
+    return "boxes only" if on_clicks & {"lost", "in doubt"} else "use"
