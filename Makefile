@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study book lessons report test bench
+.PHONY: study book lessons report test bench gpu
 
 study: .venv/installed
 	$(BIN)/segaudit run data/studies/sample.yml --out out/sample
@@ -28,7 +28,10 @@ test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bench: .venv/installed
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/speed.py $(if $(ROWS),--rows $(ROWS))
+
+gpu: .venv/installed-dev
+	$(BIN)/python benchmarks/gpu.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

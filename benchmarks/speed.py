@@ -1,150 +1,191 @@
-"""Time segaudit beside the stock models. The two sides alternate; run it on an idle machine.
+"""Time segaudit beside its baselines. The two sides alternate; run it on an idle machine.
 
-python benchmarks/speed.py [--rows encode boxes attack heatmap metrics help] [--device cuda]
+python benchmarks/speed.py [--rows boxes attack] [--models sam2.1-tiny] [--images 20]
 """
 
 import argparse
-import dataclasses
+import os
 import statistics
 import subprocess
 import sys
-import time
+import tempfile
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import torch
-from PIL import Image
+# Segaudit makes OpenMP's threads sleep when idle, which would slow the stock side's many small operations.
+# So this process keeps OpenMP's own default. The commands that it starts get the user's environment.
+USERS_ENVIRONMENT = dict(os.environ)
+os.environ.setdefault("GOMP_SPINCOUNT", "300000")
 
-import segaudit as sa
-from segaudit import metrics
-from segaudit.measurements.users import simulate_boxes
-from segaudit.models.devices import hardware
+import numpy as np  # noqa: E402
+import racing  # noqa: E402
+import torch  # noqa: E402
+from PIL import Image  # noqa: E402
+from racing import race, seconds, show, size_of  # noqa: E402
+from stock import stock_of  # noqa: E402
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
-from stock import stock_attack, stock_iou, stock_of
+import segaudit as sa  # noqa: E402
+from segaudit import metrics  # noqa: E402
+from segaudit.models.catalogue import resolve_model  # noqa: E402
 
-ROWS = ["encode", "boxes", "attack", "heatmap", "metrics", "help"]
-
-
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter() - start
-
-
-def race(*sides, rounds):
-    """Each side's median time."""
-    return np.median([[seconds(side) for side in sides] for _ in range(rounds)], axis=0)
-
-
-def show(work, baseline, ours):
-    def spelt(value):
-        return f"{value * 1e3:.1f} ms" if value < 1 else f"{value:,.1f} s"
-
-    print(f"| {work} | {spelt(baseline)} | {spelt(ours)} | {baseline / ours:.2f}x |", flush=True)
+ENGINE_ROWS = ["encode", "boxes", "attack", "clicks", "heatmap"]
+ROWS = [*ENGINE_ROWS, "busy", "checkpoints", "metrics", "help"]
+BUSY = """
+import segaudit as sa, numpy as np, racing, torch
+model, sample = sa.load_model("sam2.1-tiny", device="cpu"), racing.photographs()[0]
+threads = torch.get_num_threads()
+def work(count):
+    torch.set_num_threads(count)
+    model.embed(sample.image, fresh=True)
+    sa.score_boxes(model, sample, sample.tight_box + np.arange(24)[:, None])
+print(*racing.race(lambda: work(1), lambda: work(threads), rounds=3))
+"""
 
 
-def resized(sample, width, height):
-    def resize(array):
-        return np.array(Image.fromarray(array).resize((width, height)))
-
-    return dataclasses.replace(sample, **{k: resize(getattr(sample, k)) for k in ("image", "mask", "ignore")})
-
-
-@torch.no_grad()
-def stock_scores(stock, sample, boxes, choice, batch):
-    return torch.cat([stock_iou(stock.decode(part, choice)[0], sample) for part in boxes.split(batch)]).cpu()
+def python(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    options = {"env": USERS_ENVIRONMENT, "cwd": Path(__file__).parent, "capture_output": True, "text": True}
+    finished = subprocess.run(command, check=False, **options)
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    return finished.stdout
 
 
-def per_box(model, stock, sample, choice):
-    """Seconds from a box to its IoU, stock and ours. The stock side gets its best batch size."""
-    sizes = [1, 2, 4, 8] if model.device.type == "cpu" else [8, 32, 128]
-    boxes = model.as_prompts(simulate_boxes(sample, 8 * sizes[-1]))
-    few = boxes[: sizes[-1]]
-    baseline = partial(stock_scores, stock, sample, few, choice)
-    batch = sizes[race(*(partial(baseline, size) for size in sizes), rounds=1).argmin()]
-    ours = partial(sa.score_boxes, model, sample, boxes.cpu().numpy(), choice)
-    np.testing.assert_allclose(ours()[: len(few)], baseline(batch), atol=0.002)
-    return race(partial(baseline, batch), ours, rounds=3) / [len(few), len(boxes)]
-
-
-def transformers_encoder(device):
+def transformers_encoder(model, stock):
+    if model.name != "sam-vit-b":
+        return stock.set_image
     from transformers import SamImageProcessor, SamModel
 
-    network, processor = SamModel.from_pretrained("facebook/sam-vit-base").to(device), SamImageProcessor()
+    network = SamModel.from_pretrained("facebook/sam-vit-base").to(model.device)
+    processor = SamImageProcessor()
     return lambda image: network.get_image_embeddings(
-        processor(image, return_tensors="pt").pixel_values.to(device)
+        processor(image, return_tensors="pt").pixel_values.to(model.device)
     )
 
 
-def time_model(name, device, samples, rows):
-    model = sa.load_model(name, device=device)
-    stock = stock_of(model)
-    encoders = {"segment-anything" if name == "sam-vit-b" else "transformers": stock.set_image}
-    if name == "sam-vit-b" and "encode" in rows:
-        encoders["transformers"] = transformers_encoder(model.device)
-    sides, encodes = [*encoders.values(), partial(model.embed, fresh=True)], []
-    if "encode" in rows and (model.device.type != "cpu" or name != "sam-vit-b"):  # where a cold start shows
-        race(*(partial(side, samples[0].image) for side in sides), rounds=1)
-    for sample in samples:
-        encodes.append(race(*(partial(side, sample.image) for side in sides), rounds=1))
-        size = f"{name}, {sample.mask.shape[1]} x {sample.mask.shape[0]}"
+@torch.no_grad()
+def time_encoding(model, stock, image):
+    sides = partial(transformers_encoder(model, stock), image), partial(model.embed, image, fresh=True)
+    rounds = 2 if model.device.type == "cpu" else 5
+    target = 1.3 if model.name == "sam-vit-b" else None
+    show(f"encode an image, {model.name}, against transformers", *race(*sides, rounds=rounds), target)
+
+
+def time_heatmap(model, stock, sample):
+    """The stock side's time is that of a box, before and after, times the boxes of the map."""
+    found, before = [], racing.per_box(model, stock, sample, "single")[0]
+    ours = seconds(lambda: found.append(sa.heatmap(model, sample)))
+    after, (heatmap,) = racing.per_box(model, stock, sample, "single")[0], found
+    work = f"a whole heatmap, {model.name}, {size_of(sample)}, {heatmap.evaluated.mean():.1%} evaluated"
+    show(work, (before + after) / 2 * heatmap.iou.size, ours, 60)
+
+
+def time_engine(name, device, rows):
+    model, (small, large) = resolve_model(name).load(device), racing.photographs()
+    stock, is_sam = stock_of(model), name.startswith("sam-vit")
+    for sample in (large, small) if "boxes" in rows else (small,):
+        stock.borrow_image(model, sample.image)
+        model.embed(sample.image)
         if "boxes" in rows:
-            show(f"box to IoU, {size}", *per_box(model, stock, sample, "best_score"))
-        if sample is not samples[0]:
-            continue
-        if "attack" in rows:
-            runs = [partial(stock_attack, stock, sample, sign, 49, model.device) for sign in (-1, 1)]
-            low, ours, high = race(runs[0], partial(sa.attack, model, sample, "paper"), runs[1], rounds=1)
-            show(f"the paper's attack, {size}", low + high, ours)
-        if "heatmap" in rows and name == "sam-vit-b":
-            before, start = per_box(model, stock, sample, "single")[0], time.perf_counter()
-            found = sa.heatmap(model, sample)
-            ours, after = time.perf_counter() - start, per_box(model, stock, sample, "single")[0]
-            work = (
-                f"a whole heatmap, {size}, {found.evaluated.mean():.1%} evaluated, {len(found.cliffs)} cliffs"
-            )
-            show(work, (before + after) / 2 * found.iou.size, ours)
+            times = racing.per_box(model, stock, sample)
+            show(f"box to IoU, {name}, {size_of(sample)}", *times, 6 if is_sam else 4)
+    if "attack" in rows:
+        show(f"the paper's attack, {name}, {size_of(small)}", *racing.per_attack(model, stock, small), 3)
+    if "clicks" in rows:
+        show(f"a corrective click, {name}, {size_of(small)}", *racing.per_click(model, stock, small), 2)
+    if "heatmap" in rows and is_sam:
+        time_heatmap(model, stock, small)
     if "encode" in rows:
-        *baselines, ours = np.mean(encodes, axis=0)
-        for library, baseline in zip(encoders, baselines, strict=True):
-            show(f"encode an image, {name}, against {library}", baseline, ours)
+        time_encoding(model, stock, small.image)
+
+
+def time_busy():
+    """One thread, and the default threads, while another program keeps a core busy."""
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            one, default = map(float, python("-c", BUSY).split())
+        finally:
+            other.kill()
+    show("an image and 24 boxes with a core busy, sam2.1-tiny, against one thread", one, default, 1)
+
+
+def write_images(folder, count):
+    """One photograph, rolled sideways so that no two images are equal."""
+    sample = racing.photographs()[0]
+    for kind, array in (("images", sample.image), ("masks", sample.mask * np.uint8(255))):
+        (folder / kind).mkdir(parents=True)
+        for number in range(count):
+            Image.fromarray(np.roll(array, number, axis=1)).save(folder / kind / f"{number}.png")
+
+
+def write_decoders(folder, name, count):
+    """Each differs from the published decoder, as a fine-tune would."""
+    decoder = sa.load_model(name, device="cpu").network.mask_decoder.state_dict()
+    paths = [folder / f"tuned-{number}.pth" for number in range(1, count + 1)]
+    for number, path in enumerate(paths, 1):
+        torch.save({key: tensor * (1 + number / 1000) for key, tensor in decoder.items()}, path)
+    return paths
+
+
+def time_checkpoints(name, device, images):
+    """Whole commands, from Python's start. Settings are given, so the checkpoints have no trial."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_images(folder / "data", images)
+        decoders = write_decoders(folder, name, 5)
+        settings = ["--data", folder / "data", "--table", "primary", "--table", "stress", "--no-book"]
+        settings += ["--base", name, "--preprocessing", resolve_model(name).preprocessing]
+        settings += ["--mask-choice", "best_score", *(["--device", device] if device else [])]
+
+        def run(out, *models):
+            named = [word for model in (name, *models) for word in ("--model", model)]
+            return seconds(partial(python, "-m", "segaudit", "run", *named, *settings, "--out", folder / out))
+
+        base, six, later = run("base"), run("six", *decoders), run("base", decoders[0])
+    what = f"{name}, {images} image{'s' * (images > 1)}, against the base alone"
+    show(f"a base and five decoder-only checkpoints, {what}", base, six, 1 / 1.5)
+    show(f"one more such checkpoint, later, {what}", base, later, 5)
+
+
+def time_metrics():
+    objects = [racing.resized(sample, 500, 375) for sample in sa.load_dataset("sample")]
+    metrics.all_metrics(objects[0].mask, objects[0].mask)
+    slowest = max(
+        seconds(
+            partial(metrics.all_metrics, np.roll(sample.mask, (5, 9), (0, 1)), sample.mask, sample.ignore)
+        )
+        for sample in objects
+    )
+    print(f"| all metrics, 500 x 375, slowest of {len(objects)} masks | | {racing.spelt(slowest)} | | |")
+
+
+def time_help():
+    taken = statistics.median(seconds(partial(python, "-m", "segaudit", "--help")) for _ in range(5))
+    print(f"| `segaudit --help` | | {racing.spelt(taken)} | | |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--models", nargs="+", default=["sam2.1-tiny", "sam-vit-b"])
+    parser.add_argument(
+        "--images", type=int, default=1, help="of the checkpoints' studies, on the last model"
+    )
     parser.add_argument("--device")
     args = parser.parse_args()
-    data = sa.load_dataset("sample")
-    largest = {sample.group: sample for sample in sorted(data, key=lambda sample: sample.mask.sum())}
-    first, second = (largest[group] for group in sorted(largest))
-    samples = [resized(second, 481, 321), resized(first, 1200, 1600)]
 
-    print(
-        f"{hardware(args.device)}, torch {torch.__version__}\n\n"
-        "| work | stock | segaudit | ratio |\n|---|---|---|---|"
-    )
-    if set(args.rows) & set(ROWS[:4]):
+    racing.heading(args.device)
+    if set(args.rows) & set(ENGINE_ROWS):
         for name in args.models:
-            time_model(name, args.device, samples, args.rows)
+            time_engine(name, args.device, args.rows)
+    if "busy" in args.rows:
+        time_busy()
+    if "checkpoints" in args.rows:
+        time_checkpoints(args.models[-1], args.device, args.images)
     if "metrics" in args.rows:
-        objects = [resized(sample, 500, 375) for sample in data]
-        metrics.all_metrics(objects[0].mask, objects[0].mask)
-        times = [
-            seconds(partial(metrics.all_metrics, np.roll(s.mask, (5, 9), (0, 1)), s.mask, s.ignore))
-            for s in objects
-        ]
-        print(f"| all metrics, 500 x 375, slowest of {len(times)} masks | | {max(times) * 1e3:.1f} ms | |")
+        time_metrics()
     if "help" in args.rows:
-        command = partial(
-            subprocess.run, [sys.executable, "-m", "segaudit", "--help"], capture_output=True, check=True
-        )
-        print(f"| `segaudit --help` | | {statistics.median(seconds(command) for _ in range(5)):.2f} s | |")
+        time_help()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import pytest
 import shrunken
 import torch
 from stand_in import StandIn
-from stock import stock_of
+from stock import TOLERANCES, differences, stock_of
 
 import segaudit as sa
 
@@ -37,19 +37,8 @@ def earlier_logits(model, count):
 
 
 def assert_same_round(model, stock, image, parts, choice):
-    """Logits within 1e-3, scores within 1e-4, and the gradient to each part within 1%."""
-    moving = {name: part.clone().requires_grad_() for name, part in parts.items() if name != "labels"}
-    prompts = sa.Prompts(**parts | moving)
-    ours, theirs = (
-        model.decode_round(model.embed(image), prompts, choice),
-        stock.decode_round(prompts, choice),
-    )
-    for found, expected, tolerance in zip(ours, theirs, (1e-3, 1e-4, 1e-3), strict=True):
-        torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
-    gradients = (torch.autograd.grad(out[0].sigmoid().mean(), [*moving.values()]) for out in (ours, theirs))
-    for found, expected in zip(*gradients, strict=True):
-        assert expected.norm() > 0
-        assert (found - expected).norm() <= 0.01 * expected.norm()
+    for name, difference in differences(model, stock, image, parts, choice).items():
+        assert difference <= TOLERANCES[name], name
 
 
 @pytest.fixture(scope="module", params=["sam", "sam2"])

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from segment_anything import SamPredictor
 
+from segaudit.models.devices import true_float32
 from segaudit.models.prompts import Prompts
 from segaudit.models.sam2 import Sam2
 
@@ -36,6 +37,12 @@ class StockSam(Stock):
         self.predictor.set_image(image)
         self.size, self.input_size = image.shape[:2], self.predictor.input_size
 
+    def borrow_image(self, model, image):
+        """`set_image` with the model's encoding, for timings of the decoder alone."""
+        self.size, self.input_size = image.shape[:2], model.frame(image.shape[:2]).resized
+        known = {"original_size": self.size, "input_size": self.input_size, "is_image_set": True}
+        vars(self.predictor).update(known, features=model.encoding(image)[0])
+
     def decode_round(self, prompts, mask_choice):
         """Full-size logits, scores and low-resolution logits."""
         logits, scores, low = SamPredictor.predict_torch.__wrapped__(
@@ -64,6 +71,10 @@ class StockSam2(Stock):
         self.embeddings = self.network.get_image_embeddings(inputs["pixel_values"].to(self.network.device))
         self.size = image.shape[:2]
 
+    def borrow_image(self, model, image):
+        features, _, skips = model.decoder_inputs(model.encoding(image))
+        self.embeddings, self.size = [*skips[::-1], features], image.shape[:2]
+
     def decode_round(self, prompts, mask_choice):
         """It takes one earlier mask for all the prompts of a call."""
         points, labels, boxes, masks = self.in_input(prompts)
@@ -82,6 +93,29 @@ class StockSam2(Stock):
 
 def stock_of(model):
     return (StockSam2 if isinstance(model, Sam2) else StockSam)(model.network)
+
+
+TOLERANCES = {"logits": 1e-3, "scores": 1e-4, "low-resolution logits": 1e-3, "gradients": 0.01}
+
+
+def differences(model, stock, image, parts, choice):
+    """The largest of each of `TOLERANCES`, for the `parts` of `Prompts`. That of gradients is relative."""
+    moving = {name: part.clone().requires_grad_() for name, part in parts.items() if name != "labels"}
+    prompts = Prompts(**parts | moving)
+    ours = model.decode_round(model.embed(image), prompts, choice)
+    with true_float32:
+        theirs = stock.decode_round(prompts, choice)
+        gradients = [
+            torch.autograd.grad(out[0].sigmoid().mean(), [*moving.values()]) for out in (ours, theirs)
+        ]
+    assert [part.shape for part in ours] == [part.shape for part in theirs]
+    largest = [
+        (found.cpu() - expected.cpu()).abs().max() for found, expected in zip(ours, theirs, strict=True)
+    ]
+    shares = [(found - expected).norm() / expected.norm() for found, expected in zip(*gradients, strict=True)]
+    return dict(
+        zip(TOLERANCES, (value.item() for value in (*largest, torch.stack(shares).max())), strict=True)
+    )
 
 
 def stock_iou(logits, sample):
