@@ -102,6 +102,27 @@ def test_logits_and_scores_equal_the_packages_predictor(family):
             ours = model.decode(model.embed(IMAGE), [PROMPTS[kind]], choice)
             np.testing.assert_allclose(ours.logits[0], masks[scores.argmax()], atol=2e-4)
             assert ours.scores[0] == pytest.approx(scores.max(), abs=1e-5)
+    points, labels, box = (
+        np.array([[101.0, 77], [20, 30], [200, 9]]),
+        np.array([1, 0, 0]),
+        given["box"]["box"],
+    )
+    earlier = model.decode_round(model.embed(IMAGE), [box], "single").masks
+    masks, _, low = predictor.predict(points, labels, box, earlier.numpy(), False, return_logits=True)
+    ours = model.decode_round(model.embed(IMAGE), sa.Prompts([points], [labels], [box], earlier), "single")
+    np.testing.assert_allclose(ours.logits, masks, atol=2e-4)
+    np.testing.assert_allclose(ours.masks, low, atol=2e-4)
+
+
+def test_sam_med2d_is_fed_probabilities():
+    model, earlier = shrunken.model("sam-med2d", 128), torch.linspace(-9, 9, 32).expand(1, 32, 32)
+    box, layers = torch.tensor([PROMPTS["box"]]), model.network
+    prompt = layers.prompt_encoder(None, model.frame(IMAGE.shape[:2]).to_input(box), earlier.sigmoid()[None])
+    expected, _ = layers.mask_decoder(
+        *model.encoding(IMAGE), layers.prompt_encoder.get_dense_pe(), *prompt, False
+    )
+    found = model.decode_round(model.embed(IMAGE), sa.Prompts(boxes=box, masks=earlier), "single")
+    torch.testing.assert_close(found.masks, expected[0], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("family", RECOGNISED)

@@ -101,6 +101,10 @@ class Prompts:
         vars(changed).update(parts)
         return changed
 
+    def with_masks(self, masks: Tensor) -> Self:
+        """The same prompts, with other values in `masks`."""
+        return self._with({"masks": masks})
+
     def to(self, device: torch.device) -> Self:
         return self._with({name: part.to(device) for name, part in self._parts().items()})
 

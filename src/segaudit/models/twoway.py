@@ -126,6 +126,10 @@ class TwoWayModel(Model):
         name = f"{type(self).__name__} {self.side}"
         return tuning.quickest_batch(name, partial(self.spread, embedding, count, decode))
 
+    def _mask_input(self, logits: Tensor) -> Tensor:
+        """What the prompt encoder is given of earlier logits."""
+        return logits
+
     def _low_resolution(
         self, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
     ) -> tuple[Tensor, Tensor]:
@@ -146,6 +150,8 @@ class TwoWayModel(Model):
     ) -> Round:
         cells = self.side // 4
         check_earlier_logits(self.name, prompts, cells)
+        if prompts.masks is not None:
+            prompts = prompts.with_masks(self._mask_input(prompts.masks))
         logits, scores = self._low_resolution(embedding, prompts, self.only_choice or mask_choice, feedback)
         return Round(embedding.frame.upscale(logits, cells), scores, logits if feedback else None)
 

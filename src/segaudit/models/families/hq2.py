@@ -30,6 +30,10 @@ class SamHq2(Sam2):
         """The makers resize floats, where transformers rounds to whole grey levels."""
         return super()._pixels(image.astype(np.float32), frame)
 
+    def _mask_input(self, logits: Tensor) -> Tensor:
+        """The makers' predictor limits the logits that it hands back."""
+        return logits.clamp(-32, 32)
+
     def _prepare(self, encoding: Encoding, frame: Frame) -> hq.Features:
         return hq.Features(super()._prepare(encoding, frame), None)
 

@@ -47,6 +47,10 @@ class SamMed2d(SamModel):
         square = cv2.resize(image, frame.resized, interpolation=cv2.INTER_NEAREST)
         return self.network.preprocess(torch.from_numpy(square).to(self.device).permute(2, 0, 1)[None])
 
+    def _mask_input(self, logits: Tensor) -> Tensor:
+        """The makers train on probabilities, and feed those back."""
+        return logits.sigmoid()
+
     def _features(self, pixels: Tensor) -> Tensor:
         return self.network.image_encoder(pixels)
 
