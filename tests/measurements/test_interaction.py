@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import manual
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,3 +124,8 @@ def test_metrics_of_a_curve_worked_out_by_hand():
 def test_rounds_without_a_click_do_not_dilute_the_share_of_worse_clicks():
     assert click_metrics([0.5, 0.4] + [1] * 18, [True] * 3 + [False] * 17)["worse_clicks"] == 0.5
     assert click_metrics([1] * 20, [True] + [False] * 19)["worse_clicks"] == 0
+
+
+def test_the_manuals_own_model_is_corrected():
+    exec(manual.examples("clicks", "Your own model")[0], names := {})
+    assert names["rounds"].iou.iloc[-1] > names["rounds"].iou[0]
