@@ -18,6 +18,6 @@ stress:
 latency: {repeats: 1}
 attack: {evaluations: 48}
 heatmap: {window: 57}
-clicks: {boxed: 2}
+clicks: {boxed: 1}
 click_attack: {clicks: 3, evaluations: 16}
-click_map: {cells: 1000}
+click_map: {cells: 600}
