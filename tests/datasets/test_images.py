@@ -114,9 +114,10 @@ def turned(orientation):
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_an_exif_rotation_is_applied_as_pillow_applies_it(tmp_path, name, orientation):
-    upright = np.array(
-        ImageOps.exif_transpose(Image.open(write(tmp_path / "images" / name, PHOTO, **turned(orientation))))
-    )
+    write(tmp_path / "images" / name, PHOTO, **turned(orientation))
+    # Pillow 10 turns a TIFF twice, so the same pixels are given to it as a PNG.
+    twin = write(tmp_path / name.replace("tif", "png"), PHOTO, **turned(orientation))
+    upright = np.array(ImageOps.exif_transpose(Image.open(twin)))
     sample = with_image(tmp_path, name, mask=upright[..., 0] > 200)
     assert np.array_equal(sample.image, upright) and np.array_equal(sample.mask, upright[..., 0] > 200)
 

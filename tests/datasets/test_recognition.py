@@ -109,6 +109,8 @@ def test_a_split_of_a_tree_has_to_be_chosen(tmp_path, image, mask):
         "video{group}-{item}-left",
         "CT_Abd_000{group}-00{item}",
         "liver_{group}_{item}",
+        "A{group}7_{group}{item}",
+        "{word}/000{group}{item}",
         "{word}_jpg.rf.ab{item}f",
         "{word}_mp4-{item}_jpg.rf.ab{item}f",
         "la_{group}_{item}_0000",
@@ -150,6 +152,14 @@ def test_groups_are_stated_and_can_be_overruled(tmp_path):
     assert data.groups == ["other", "patient1", "patient1"]
     assert data.grouping == "a patient or subject named in the path, or an image"
     assert sa.load_dataset(tmp_path, groups=".+").groups == data.ids
+
+
+def test_folders_that_could_be_datasets_or_patients_are_asked_about(tmp_path):
+    for name in ("ash", "elm"):
+        folder(tmp_path / name, "ab")
+    with pytest.raises(SegauditError, match=r"2 datasets \(ash, elm\).*`groups: '\(\.\+\)/'`"):
+        sa.load_dataset(tmp_path)
+    assert sa.load_dataset(tmp_path, groups="(.+)/").groups == ["ash", "ash", "elm", "elm"]
 
 
 TWO = indexed(paint((DISC, 1), (BAR, 2)), range(9))

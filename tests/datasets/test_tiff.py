@@ -74,9 +74,9 @@ def test_one_of_many_channels_has_to_be_chosen(tmp_path):
     assert np.array_equal(sa.load_dataset(tmp_path, channel=1)[0].image[..., 0], 255 - GREY)
 
 
-def stacks(root, count, **how):
+def stacks(root, count, value=2, **how):
     labels = np.zeros((count, *DISC.shape), np.uint8)
-    labels[0], labels[2] = paint((DISC, 1)), paint((BAR, 2))
+    labels[0], labels[2] = paint((DISC, 1)), paint((BAR, value))
     for side, array in (("images", np.stack([GREY // (n + 1) for n in range(count)])), ("masks", labels)):
         (root / side).mkdir(exist_ok=True)
         if how.get("append"):
@@ -108,9 +108,11 @@ def test_a_stack_is_a_volume(tmp_path, how, spacing):
     assert sa.load_dataset(tmp_path, spacing=(1, 2), slice_spacing=5)[0].slice.spacing == (5, 1, 2)
 
 
-def test_three_slices_that_were_saved_as_colours_are_asked_about(tmp_path):
+def test_three_slices_that_were_saved_as_colours_are_asked_about_if_bright(tmp_path):
+    as_colours = RGB | {"planarconfig": "separate"}
+    assert sa.load_dataset(stacks(tmp_path, 3, **as_colours)).ids == ["s/000", "s/002"]
     with pytest.raises(SegauditError, match=r"3 slices or one colour picture.*`stacks`"):
-        sa.load_dataset(stacks(tmp_path, 3, photometric="rgb", planarconfig="separate"))
+        sa.load_dataset(stacks(tmp_path, 3, 200, **as_colours))
     assert sa.load_dataset(tmp_path, stacks=True).ids == ["s/000", "s/002"]
 
 

@@ -66,7 +66,7 @@ def _people(names: Collection[str]) -> dict[str, str]:
 
 
 def _folders(names: Collection[str]) -> dict[str, str]:
-    """Folders that are numbered, or in each of which the files' numbers start again."""
+    """Folders that are numbered, or that hold a video's frames, or the same names as each other."""
     homes = {}
     for name in names:
         parts = [part for part in name.split("/")[:-1] if not (split_of(part) or _NO_GROUP.fullmatch(part))]
@@ -75,7 +75,8 @@ def _folders(names: Collection[str]) -> dict[str, str]:
             homes[name] = "/".join(parts[:numbered])
     start_again = len({stem(name) for name in homes}) < len({(homes[name], stem(name)) for name in homes})
     are_numbered = all(re.search(r"\d", home) for home in set(homes.values()))
-    return homes if len(set(homes.values())) > 1 and (start_again or are_numbered) else {}
+    are_frames = all(re.fullmatch(r"0\d{4,}", stem(name)) for name in homes)
+    return homes if len(set(homes.values())) > 1 and (start_again or are_numbered or are_frames) else {}
 
 
 def _recordings(names: Collection[str]) -> dict[str, str]:
@@ -88,11 +89,10 @@ def _parts(names: Collection[str]) -> dict[str, str]:
 
 
 def _numbered(names: Collection[str]) -> dict[str, str]:
-    """An id and then a count, which starts again for the next id."""
-    matches = [_NUMBERED.fullmatch(name) for name in names]
-    counted = [match for match in matches if match and not _NO_GROUP.fullmatch(stem(match[1]))]
-    starts_again = len({int(match[2]) for match in counted}) < len({stem(match[0]) for match in counted})
-    return {match[0]: match[1] for match in counted} if starts_again and len(counted) > len(names) / 2 else {}
+    """An id that has a digit, and then a count."""
+    matches = filter(None, map(_NUMBERED.fullmatch, names))
+    ids = {match[0]: match[1] for match in matches if not _NO_GROUP.fullmatch(stem(match[1]))}
+    return ids if len(set(map(stem, ids.values()))) > 1 and len(ids) > len(names) / 2 else {}
 
 
 _RULES: list[tuple[str, Rule]] = [

@@ -14,6 +14,7 @@ from segaudit.errors import SegauditError
 
 ENDINGS = ".tif", ".tiff"
 SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_DARKEST_COLOUR = 64
 _MILLIMETRES = {"mm": 1.0, "cm": 10.0, "nm": 1e-6} | dict.fromkeys(("um", "µm", "\\u00B5m", "micron"), 1e-3)
 
 
@@ -70,12 +71,17 @@ def _opened(path: str) -> Iterator[_Tiff]:
 def is_stack(path: str) -> bool:
     """Whether a mask has slices. ImageJ's header calls them channels unless it is told otherwise."""
     with _opened(path) as tiff:
-        if tiff.axes == "SYX" and tiff.file.is_shaped and np.ptp(tiff.array().astype(float), axis=3).any():
-            raise SegauditError(
-                f"The mask {path} could be {tiff.count('S')} slices or one colour picture, since tifffile "
-                "saves both alike. Set `stacks` to true or to false."
-            )
-        return tiff.count(tiff.pages + "C") > 1
+        if not (tiff.axes == "SYX" and tiff.file.is_shaped):
+            return tiff.count(tiff.pages + "C") > 1
+        planes = tiff.array()
+    # tifffile saves three or four slices just as it saves the planes of a colour picture.
+    differ = bool((planes != planes[..., :1]).any())
+    if differ and planes.max() >= _DARKEST_COLOUR:
+        raise SegauditError(
+            f"The mask {path} could be {planes.shape[3]} slices or one colour picture. Set `stacks` to true "
+            "or to false."
+        )
+    return differ
 
 
 def read_raster(path: str, is_mask: bool) -> Raster:

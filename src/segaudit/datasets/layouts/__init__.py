@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from segaudit.datasets import catalogue, splits
@@ -61,57 +62,56 @@ class Found(NamedTuple):
 
 def recognise(root: Folder, options: DataOptions, expected: str | None = None) -> Found | None:
     """`expected` is the public dataset that was asked for by name."""
-    if options.layout:
-        require_known("layout", options.layout, LAYOUTS)
-    if options.mask_folder:
-        named = replace(LAYOUTS.get(options.layout or "", folders.LAYOUT), is_original=None)
-        named = replace(named, recognise=lambda folder: folder.has(str(options.mask_folder)))
-        return _search(root, [named], None) or Found(named, {"": root})
-    if options.layout:
-        layout = LAYOUTS[options.layout]
-        below = layout in BY_FOLDERS and _search(root, [replace(layout, is_original=None)], None)
-        return below or Found(layout, {"": root})
-    return (
-        _search(root, BY_FOLDERS, expected)
-        or _search(root, BY_FILES, expected, depth=1)
-        or _search(root, [_NAMED_FOLDERS], None)
-        or _search(root, _LESS_PLAIN, None, depth=1)
-        or _search(root, [_ANY_FOLDERS], None)
-    )
+    search = partial(_search, root, expected=expected, has_groups=bool(options.groups))
+    if not (options.layout or options.mask_folder):
+        return (
+            search(BY_FOLDERS)
+            or search(BY_FILES, depth=1)
+            or search([_NAMED_FOLDERS])
+            or search(_LESS_PLAIN, depth=1)
+            or search([_ANY_FOLDERS])
+        )
+    require_known("layout", options.layout or "folders", LAYOUTS)
+    layout = LAYOUTS[options.layout or "folders"]
+    depth = MAX_DEPTH if layout in BY_FOLDERS else 1
+    if mask_folder := options.mask_folder:
+        layout = replace(layout, recognise=lambda folder: folder.has(mask_folder))
+    return search([replace(layout, is_original=None)], depth=depth) or Found(layout, {"": root})
 
 
 def _first_that_fits(layouts: Iterable[Layout], folder: Folder, expected: str | None) -> Layout | None:
     for layout in layouts:
-        is_trusted = not layout.is_original or catalogue.source_of(layout.name) == expected
-        if layout.recognise(folder) and (is_trusted or (layout.is_original and layout.is_original(folder))):
+        is_original = layout.is_original if catalogue.source_of(layout.name) != expected else None
+        if layout.recognise(folder) and (is_original is None or is_original(folder)):
             return layout
     return None
 
 
 def _search(
-    root: Folder, layouts: Sequence[Layout], expected: str | None, depth: int = MAX_DEPTH
+    root: Folder, layouts: Sequence[Layout], expected: str | None, has_groups: bool, depth: int = MAX_DEPTH
 ) -> Found | None:
+    """The folders nearest to `root` that have one of the layouts."""
     level = [root]
     for _ in range(depth):
         if len(level) > MAX_FOLDERS_SEARCHED and not _first_that_fits(layouts, level[0], expected):
             break
         fitting = {folder: _first_that_fits(layouts, folder, expected) for folder in level}
         if found := {folder: layout for folder, layout in fitting.items() if layout}:
-            parts = {folder.path.relative_to(root.path).as_posix(): folder for folder in found}
-            if len({layout.name for layout in found.values()}) > 1 or not _are_one_dataset(list(parts)):
-                names = ", ".join(list(parts)[:6])
-                raise SegauditError(
-                    f"{root.path} holds {len(parts)} datasets ({names}). Give the path of one."
-                )
-            return Found(next(iter(found.values())), parts)
+            return _as_one_dataset(root, found, has_groups)
         level = [child for folder in level for child in folder.children]
     return None
 
 
-def _are_one_dataset(paths: list[str]) -> bool:
-    """Whether they differ only as splits do, or only in a number, as patients and videos do."""
-    plain = {
-        tuple("" if splits.is_split(part) else re.sub(r"\d+", "", part) for part in path.split("/"))
-        for path in paths
+def _as_one_dataset(root: Folder, found: dict[Folder, Layout], has_groups: bool) -> Found:
+    """Folders are parts of one if they differ only as splits do, or in a number, or if the user says so."""
+    parts = {folder.path.relative_to(root.path).as_posix(): folder for folder in found}
+    plain_paths = {
+        tuple("" if splits.is_split(name) else re.sub(r"\d+", "", name) for name in path.split("/"))
+        for path in parts
     }
-    return len(plain) == 1
+    are_alike = len({layout.name for layout in found.values()}) == 1
+    if are_alike and (has_groups or len(plain_paths) == 1):
+        return Found(next(iter(found.values())), parts)
+    joining = " If each is a patient or a video, set `groups: '(.+)/'`." if are_alike else ""
+    names = ", ".join(list(parts)[:6])
+    raise SegauditError(f"{root.path} holds {len(parts)} datasets ({names}). Give the path of one.{joining}")
