@@ -242,3 +242,18 @@ def test_medsams_archives(tmp_path):
     np.savez(tmp_path / "flat/US_1.npz", imgs=PHOTO, gts=LABELS[2])
     data = sa.load_dataset(tmp_path / "flat")
     assert same_masks(data, DISC, BAR) and np.array_equal(data[0].image, PHOTO) and not data.has_volumes
+
+
+def test_a_study_records_its_window_and_its_groups(tmp_path):
+    for name in ("patient1_a", "patient1_b"):
+        save(tmp_path / f"ct/{name}.nrrd", CT)
+        save(tmp_path / f"ct/{name}_mask.nrrd", LABELS)
+    model = write(tmp_path / "bright.py", b"def segment(image, prompt):\n    return image[..., 0] > 150\n")
+    sa.Study.open(
+        models=str(model), data=str(tmp_path / "ct"), tables=["primary"], out=tmp_path / "out"
+    ).run()
+    (record,) = sa.Study.open(out=tmp_path / "out").datasets
+    assert (record.intensities, record.grouping) == (
+        SOFT_TISSUE.rule,
+        "a patient or subject named in the path",
+    )

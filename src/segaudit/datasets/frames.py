@@ -51,12 +51,12 @@ def follows_edges(codes: np.ndarray, image: np.ndarray, other: np.ndarray) -> bo
 
 
 def _contrast(image: np.ndarray, codes: np.ndarray) -> float:
-    """The mean step across the annotation's outlines, in the channel where that is greatest."""
+    """The median step across the annotation's outlines, in the channel where that is greatest."""
     steps = []
     for before, after in ((np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])):
         crossing = codes[before] != codes[after]
         steps.append(np.abs(image[before][crossing].astype(int) - image[after][crossing]))
-    return float(np.concatenate(steps).mean(0).max())
+    return float(np.median(np.concatenate(steps), axis=0).max())
 
 
 def _changes_size(size: tuple[int, int], orientation: int) -> bool:

@@ -65,6 +65,10 @@ class Raster:
         """The intensities that occur."""
         return self.values if self.palette is None else self.palette
 
+    def nonzero(self) -> np.ndarray:
+        """(H, W) bool: where any channel is."""
+        return np.asarray(np.atleast_3d(self.values).any(2))
+
     def upright(self) -> "Raster":
         if self.orientation not in TURNS:
             return self
@@ -110,11 +114,12 @@ def reading(path: str, *damage: type[Exception]) -> Iterator[None]:
 
     `damage` adds that decoder's own types. Any other error is a fault of the code, and is left to show.
     """
+    complaints: tuple[type[Exception], ...] = _DAMAGE + damage
     try:
         yield
     except SegauditError:
         raise
-    except (*_DAMAGE, *damage) as error:
+    except complaints as error:
         raise unreadable(path, cause_of(error)) from error
 
 

@@ -109,7 +109,7 @@ def _slices(volume: Pair, options: DataOptions) -> list[Entry]:
     columns, rows = (axis for axis in range(3) if axis != options.axis)
     count = image.shape[options.axis]
     require_within_limit(image_path, image.shape[columns], image.shape[rows], count * image.channels)
-    require_within_limit(mask_path, *mask.shape[:2], mask.shape[2] * mask.channels)
+    require_within_limit(mask_path, mask.shape[0], mask.shape[1], mask.shape[2] * mask.channels)
     placement = place(image, mask, (image_path, mask_path), options.align)
     if image.unknown_unit and not options.spacing:
         raise SegauditError(
@@ -117,8 +117,8 @@ def _slices(volume: Pair, options: DataOptions) -> list[Entry]:
             "define. Correct it, or set `spacing`."
         )
     known = image.spacing if image.spacing and all(0 < side < np.inf for side in image.spacing) else None
-    spacing = options.spacing or (known and (known[rows], known[columns]))
-    between = options.slice_spacing or (known and known[options.axis])
+    spacing = options.spacing or ((known[rows], known[columns]) if known else None)
+    between = options.slice_spacing or (known[options.axis] if known else None)
     voxel = (between, *spacing) if between and spacing else None
     return [
         VolumeSlice(
@@ -129,7 +129,7 @@ def _slices(volume: Pair, options: DataOptions) -> list[Entry]:
             Slice(volume.name, index, count, voxel),
             legend=volume.legend,
             placement=placement,
-            spacing=spacing or None,
+            spacing=spacing,
         )
         for index in range(count)
     ]

@@ -1,5 +1,6 @@
 """NumPy's files: a `.npy` picture, and MedSAM's `.npz` archive of a picture or a volume with its mask."""
 
+import math
 from zipfile import ZipFile
 
 import numpy as np
@@ -42,7 +43,7 @@ def is_volume(path: str) -> bool:
 def read_raster(path: str, is_mask: bool) -> Raster:
     if path.lower().endswith(".npz"):
         key, shape = _header(path, is_mask)
-        require_within_limit(path, *(*shape, 1, 1)[:2], int(np.prod(shape[2:])))
+        require_within_limit(path, math.prod(shape[:2]), 1, math.prod(shape[2:]))
         array = np.asarray(_unpack(path, key))
     else:
         with reading(path):

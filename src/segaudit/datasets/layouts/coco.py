@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -35,7 +36,7 @@ class CocoImage(Outlined):
 
 
 def annotation_of(
-    entry: Outlined, segmentations: list[tuple[str, str | None, Any]], size: Size | None
+    entry: Outlined, segmentations: Sequence[tuple[str, str | None, Any]], size: Size | None
 ) -> Annotation:
     return Annotation(
         [Shape(key, label, partial(_draw, entry, shape)) for key, label, shape in segmentations], size

@@ -40,7 +40,7 @@ class Instances(Outlined):
         if item.get("filled") or item.get("closed"):
             return fill_shares(item["points"], size)
         if item.get("mask_path"):
-            part = np.atleast_3d(read_mask(_path(item["mask_path"], Path(self.source).parent)).values).any(2)
+            part = read_mask(_path(item["mask_path"], Path(self.source).parent)).nonzero()
         elif item.get("mask"):
             part = _array(item["mask"], self.source) > 0
         else:

@@ -74,9 +74,9 @@ class LabelmeImage(Outlined):
             points_of(shape["points"], size),
         )
         if kind == "mask":
-            part = pillow.read_raster(self.source, io.BytesIO(base64.b64decode(shape["mask"]))).values
+            part = pillow.read_raster(self.source, io.BytesIO(base64.b64decode(shape["mask"]))).nonzero()
             left, top = points.min(0).round().astype(int)
-            return pasted(np.atleast_3d(part).any(2), left, top, size)
+            return pasted(part, left, top, size)
         picture = Image.new("L", size)
         pen = ImageDraw.Draw(picture)
         if kind == "rectangle":

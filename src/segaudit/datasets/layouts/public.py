@@ -123,10 +123,7 @@ def _is_davis(folder: Folder) -> bool:
         return True
     with suppress(Unusable):
         first = read_mask(str(folder.path / "gt/000.png"))
-        return (
-            first.size == (854, 480)
-            and np.count_nonzero(np.atleast_3d(first.values).any(2)) == _DAVIS_FIRST_OBJECT_PX
-        )
+        return first.size == (854, 480) and np.count_nonzero(first.nonzero()) == _DAVIS_FIRST_OBJECT_PX
     return False
 
 
