@@ -11,6 +11,7 @@ import SimpleITK as itk
 from hypothesis import given
 from hypothesis import strategies as st
 from pictures import BAND, BAR, DISC, PHOTO, paint, same_masks, write
+from studies import write_model
 
 import segaudit as sa
 from segaudit.datasets.alignment import place
@@ -248,7 +249,7 @@ def test_a_study_records_its_window_and_its_groups(tmp_path):
     for name in ("patient1_a", "patient1_b"):
         save(tmp_path / f"ct/{name}.nrrd", CT)
         save(tmp_path / f"ct/{name}_mask.nrrd", LABELS)
-    model = write(tmp_path / "bright.py", b"def segment(image, prompt):\n    return image[..., 0] > 150\n")
+    model = write_model(tmp_path)
     sa.Study.open(
         models=str(model), data=str(tmp_path / "ct"), tables=["primary"], out=tmp_path / "out"
     ).run()
