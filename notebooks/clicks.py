@@ -101,19 +101,21 @@ show(compared, "differences", "Each model less the first.", empty="There is no s
 # %%
 legend = "The prediction is blue and the true outline yellow. A plus adds, and a minus removes."
 pictures = partial(chapter.interactions, rounds=pictured_rounds)
-gallery(study, pictures, "rounds", f"One interaction for each model. {legend}", example=stand_in)
+gallery(study, pictures, "rounds", f"An interaction that gains much. {legend}", example=stand_in)
 
 # %% [markdown]
 # ## A correction can do harm
 #
 # Each click points at a real error, but the model draws the whole mask anew, and may lose more than it
-# gains. Once the curve is level, about every second click lowers IoU by a trifle. The second column counts
-# only the real setbacks. Both are shares of an object's corrective clicks, averaged over objects.
+# gains. Where the curve is level, such a loss may be a trifle, so the last column counts only the real
+# setbacks. Both are shares of an object's corrective clicks, averaged over objects.
 
 # %%
-corrections = rounds.assign(setbacks=(rounds.change < -setback).where(rounds.change.notna()).astype(float))
-setbacks = corrections.groupby(["model", "dataset", "id"], observed=True).setbacks.mean().fillna(0)
-with_setbacks = objects.join(setbacks, on=["model", "dataset", "id"])
+each_object = ["model", "dataset", "id"]
+corrections = rounds.dropna(subset="change")
+corrections = corrections.assign(setbacks=corrections.change < -setback)
+shares = corrections.groupby(each_object, observed=True).setbacks.mean()
+with_setbacks = objects.join(shares, on=each_object).fillna({"setbacks": 0})
 harmed = analysis.means(with_setbacks, ["worse_clicks", "setbacks"])
 titles = {"setbacks": f"By over {setback:g}"}
 show(harmed, "harm", "Clicks that make the mask worse.", titles=titles, forms={"setbacks": ".1%"})
@@ -123,7 +125,7 @@ show(harmed, "harm", "Clicks that make the mask worse.", titles=titles, forms={"
 #
 # People do not click the deepest pixel. After TETRIS {cite:p}`moskalenko2024`, one annotator takes the worst
 # valid click in every round, and another the best. A click is *valid* if it lies in the error that the
-# standard click would correct, and by default at least half as deep. Nobody would call such a click a miss.
+# standard click would correct, and by default at least half as deep.
 
 # %%
 first = analysis.headline_means(study, "click_attack")
@@ -135,7 +137,8 @@ show(first, "click-attack-headline", "Mean IoU at the worst valid first click.")
 
 # %%
 attacked = analysis.table(study, "click_attack")
-gaps = analysis.means(attacked, ["iou_min", "iou_standard", "iou_max", "iou_delta"], by=["click"], each=False)
+ends = ["iou_min", "iou_standard", "iou_max", "iou_delta"]
+gaps = analysis.means(attacked, ends, by=["click"], each=False)
 show(gaps, "gaps", "Mean IoU after each round, for the worst, the standard and the best clicks.", empty="")
 
 

@@ -78,7 +78,7 @@ def _draw_click(picture: Image.Image, x: float, y: float, positive: bool) -> Non
     """A plus on white, or a minus on black."""
     draw, (ground, ink) = ImageDraw.Draw(picture), ("white", "black") if positive else ("black", "white")
     x, y = round(x), round(y)
-    draw.circle((x, y), 9, ground, ink, 2)
-    draw.line((x - 5, y, x + 5, y), ink, 3)
+    draw.circle((x, y), 12, ground, ink, 2)
+    draw.line((x - 6, y, x + 6, y), ink, 3)
     if positive:
-        draw.line((x, y - 5, x, y + 5), ink, 3)
+        draw.line((x, y - 6, x, y + 6), ink, 3)

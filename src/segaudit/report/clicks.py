@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from segaudit import analysis
 from segaudit.measurements.click_metrics import ROUNDS
 from segaudit.measurements.clickgrid import ClickMap
+from segaudit.metrics import extent
 from segaudit.pages.viewer import View, click_view, viewer_html
 from segaudit.plots.clicks import attack_pictures, round_pictures
+from segaudit.report.conclusions import MOST_MODELS
 from segaudit.report.photographs import sample_of
 from segaudit.report.render import Picture, Shown, note, show
-from segaudit.report.sentences import cautions, change, contrast, for_each, listing, sentence, where
+from segaudit.report.sentences import cautions, change, contrast, count, for_each, listing, sentence, where
 from segaudit.study import Study
-
-_MOST_MODELS = 4
-"""With more, the finding leaves each one's figures to the tables, and the first ones alone are pictured."""
 
 
 def _views(study: Study, suffix: str = "") -> Iterator[View]:
@@ -24,7 +24,8 @@ def _views(study: Study, suffix: str = "") -> Iterator[View]:
         found, sample = ClickMap.from_row(row), sample_of(study, row)
         photograph = {"image": sample.image, "truth": sample.mask} if sample else {}
         title = f"{row.model} on {row.id}{suffix}"
-        grid = found.xs, found.ys, found.iou, found.evaluated
+        rows, columns = extent(~np.isnan(found.iou))
+        grid = found.xs[columns], found.ys[rows], found.iou[rows, columns], found.evaluated[rows, columns]
         yield click_view(*grid, found.size, found.standard, title, found.masks, **photograph)
 
 
@@ -39,16 +40,17 @@ def viewer(study: Study, name: str, caption: str, example: Study | None = None) 
 
 
 def _one_for_each_model(rows: pd.DataFrame) -> Iterator[pd.Series]:
-    firsts = rows.drop_duplicates("model").sort_values("model").head(_MOST_MODELS)
+    firsts = rows.drop_duplicates("model").sort_values("model").head(MOST_MODELS)
     return (row for _, row in firsts.iterrows())
 
 
 def interactions(study: Study, rounds: tuple[int, ...]) -> list[Picture]:
-    """For each model, those rounds on whichever object that keeps its masks took the most clicks."""
+    """For each model, those rounds on whichever object that keeps its masks gained the most by clicks."""
     rows = analysis.headline(study, "clicks")
     if "predictions" not in rows:
         return []
-    rows = rows.dropna(subset="predictions").sort_values("noc_90", ascending=False, kind="stable")
+    rows = rows.assign(gain=rows.iou_at_20 - rows.iou_at_1).dropna(subset="predictions")
+    rows = rows.sort_values("gain", ascending=False, kind="stable")
     return [
         Picture(image, f"{row.model} on {row.id}. {title}")
         for row in _one_for_each_model(rows)
@@ -80,7 +82,7 @@ def _counted(needed: pd.DataFrame, compared: pd.DataFrame, harmed: pd.DataFrame)
         f"the share of objects that need all {ROUNDS}, or more, is {for_each(overall, 'nof_90')}",
     ]
     pairs = analysis.overall(compared[compared.measure == "noc_90"])
-    if len(pairs) < _MOST_MODELS:
+    if len(pairs) < MOST_MODELS:
         said += [contrast(row) for _, row in pairs.iterrows()]
     worse = for_each(analysis.overall(harmed), "worse_clicks")
     return [*map(sentence, said), f"The share of corrective clicks that lower IoU is {worse}."]
@@ -92,16 +94,18 @@ def _placed(gaps: pd.DataFrame) -> list[str]:
     gaps = analysis.overall(gaps)
     last = gaps.click.max()
     first, final = (for_each(gaps[gaps.click == click], "iou_delta") for click in (1, last))
-    said = [f"The best and the worst valid first click differ in IoU by {first}."]
+    objects = count(gaps.objects.max(), "attacked object")
+    said = [f"On {objects}, the best and the worst valid first click differ in IoU by {first}."]
     return [*said, f"After {last} clicks, the gap is {final}."] if last > 1 else said
 
 
 def _boxed(costs: pd.DataFrame) -> list[str]:
     sloppy = analysis.overall(costs[(costs.start == "user") & (costs.measure == "noc_90")])
-    if sloppy.empty or len(sloppy) > _MOST_MODELS:
+    if sloppy.empty or len(sloppy) > MOST_MODELS:
         return []
     each = listing(f"{change(row)} for {row.model}" for _, row in sloppy.iterrows())
-    return [f"A simulated user's box, in place of the tight one, changes the rounds to IoU 0.9 by {each}."]
+    objects = count((sloppy.wins + sloppy.losses + sloppy.ties).max(), "object")
+    return [f"On {objects}, a simulated user's box in place of the tight one changes NoC@90 by {each}."]
 
 
 def finding(
