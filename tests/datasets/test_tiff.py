@@ -7,6 +7,7 @@ import tifffile
 from pictures import BAR, DISC, PHOTO, WHITE_DISC, folder, paint, same_masks, write
 
 import segaudit as sa
+from segaudit.datasets.filetypes import read_image
 from segaudit.errors import SegauditError
 
 GREY = PHOTO[..., 0]
@@ -114,6 +115,18 @@ def test_three_slices_that_were_saved_as_colours_are_asked_about_if_bright(tmp_p
     with pytest.raises(SegauditError, match=r"3 slices or one colour picture.*`stacks`"):
         sa.load_dataset(stacks(tmp_path, 3, 200, **as_colours))
     assert sa.load_dataset(tmp_path, stacks=True).ids == ["s/000", "s/002"]
+
+
+def test_a_damaged_header_never_gives_a_traceback(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", PHOTO, compression="lzw")
+    whole, refused = path.read_bytes(), 0
+    for place in range(4, 200):
+        path.write_bytes(whole[:place] + b"\0" + whole[place + 1 :])
+        try:
+            read_image(str(path))
+        except SegauditError:
+            refused += 1
+    assert refused > 10
 
 
 @pytest.mark.parametrize("length", [4, 8, 60, 150, 3000])

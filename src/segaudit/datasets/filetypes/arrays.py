@@ -1,6 +1,7 @@
 """NumPy's files: a `.npy` picture, and MedSAM's `.npz` archive of a picture or a volume with its mask."""
 
 import math
+from tokenize import TokenError  # which NumPy raises on a damaged header
 from zipfile import ZipFile
 
 import numpy as np
@@ -13,7 +14,7 @@ IMAGE_KEYS, MASK_KEYS = ("imgs", "image", "img"), ("gts", "label", "mask")
 
 def find_key(path: str, is_mask: bool) -> str | None:
     """The name under which an archive holds its mask, or its image."""
-    with reading(path), ZipFile(path) as archive:
+    with reading(path, TokenError), ZipFile(path) as archive:
         names = archive.namelist()
     return next((key for key in (MASK_KEYS if is_mask else IMAGE_KEYS) if f"{key}.npy" in names), None)
 
@@ -22,7 +23,7 @@ def _header(path: str, is_mask: bool) -> tuple[str, tuple[int, ...]]:
     """The key and the shape of an archive's array, which stays packed."""
     if not (key := find_key(path, is_mask)):
         raise unreadable(path, f"it holds no {'mask' if is_mask else 'image'}")
-    with reading(path), ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
+    with reading(path, TokenError), ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
         is_first_version = np.lib.format.read_magic(file) == (1, 0)
         read = (
             np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
@@ -31,7 +32,7 @@ def _header(path: str, is_mask: bool) -> tuple[str, tuple[int, ...]]:
 
 
 def _unpack(path: str, key: str) -> np.ndarray | None:
-    with reading(path), np.load(path, allow_pickle=False) as archive:
+    with reading(path, TokenError), np.load(path, allow_pickle=False) as archive:
         return native(archive[key]) if key in archive else None
 
 
@@ -46,7 +47,7 @@ def read_raster(path: str, is_mask: bool) -> Raster:
         require_within_limit(path, math.prod(shape[:2]), 1, math.prod(shape[2:]))
         array = np.asarray(_unpack(path, key))
     else:
-        with reading(path):
+        with reading(path, TokenError):
             array = np.load(path, mmap_mode="r", allow_pickle=False)
     if array.ndim == 3 and array.shape[2] not in (1, 3, 4) and array.shape[0] in (1, 3):
         array = array.transpose(1, 2, 0)

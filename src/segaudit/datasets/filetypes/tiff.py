@@ -14,6 +14,8 @@ from segaudit.errors import SegauditError
 
 ENDINGS = ".tif", ".tiff"
 SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_ODD_TAGS = RuntimeError, ZeroDivisionError, LookupError, TypeError
+"""What tifffile and its codecs raise on a damaged file. They are caught around its own calls alone."""
 _DARKEST_COLOUR = 64
 _MILLIMETRES = {"mm": 1.0, "cm": 10.0, "nm": 1e-6} | dict.fromkeys(("um", "µm", "\\u00B5m", "micron"), 1e-3)
 
@@ -22,10 +24,11 @@ class _Tiff:
     """A file's main picture, with its axes in tifffile's letters: S is samples, and Q and I are unnamed."""
 
     def __init__(self, path: str, file: Any) -> None:
-        if not file.series or 0 in file.series[0].shape:
+        with reading(path, *_ODD_TAGS):
+            first = next(iter(file.series), None)
+        if first is None or 0 in first.shape or not {*"YX"} <= {*first.axes}:
             raise unreadable(path, "it holds no picture")
-        first = file.series[0]
-        self.file, self.page = file, first.keyframe
+        self.path, self.file, self.page = path, file, first.keyframe
         self.kind = getattr(self.page.photometric, "name", "")
         # Pages that were written one by one are a series each. A smaller one is a thumbnail.
         self.series = [series for series in file.series if series.shape == first.shape]
@@ -46,7 +49,8 @@ class _Tiff:
 
     def array(self, depth: str = "") -> np.ndarray:
         """(depth, rows, columns, channels), where every other axis counts as channels."""
-        parts = [series.asarray() for series in self.series]
+        with reading(self.path, *_ODD_TAGS):
+            parts = [series.asarray() for series in self.series]
         array = native(parts[0] if len(parts) == 1 else np.stack(parts)).reshape(self.shape)
         leading = [self.axes.index(axis) for axis in depth + "YX"]
         array = np.moveaxis(array, leading, range(len(leading)))
@@ -64,7 +68,9 @@ class _Tiff:
 def _opened(path: str) -> Iterator[_Tiff]:
     import tifffile
 
-    with reading(path, RuntimeError), tifffile.TiffFile(path) as file:  # as imagecodecs' errors are
+    with reading(path, *_ODD_TAGS):
+        file = tifffile.TiffFile(path)
+    with file, reading(path):
         yield _Tiff(path, file)
 
 
@@ -106,7 +112,7 @@ def read_raster(path: str, is_mask: bool) -> Raster:
 
 def _palette(colours: np.ndarray | None) -> np.ndarray | None:
     """The standard asks for 16 bits a colour, and some writers give 8."""
-    if colours is None:
+    if colours is None or colours.ndim != 2:
         return None
     palette = np.zeros((256, 3), np.uint8)
     palette[: colours.shape[1]] = colours.T[:256] >> (8 if colours.max() > 255 else 0)
