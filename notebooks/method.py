@@ -71,17 +71,20 @@ study = open_study(globals())
 measured = pd.concat(
     study.table(name)[["dataset", "id", "group"]].assign(table=name) for name in study.settings.tables
 )
-sizes = measured.groupby(["table", "dataset"], sort=False).agg(
-    objects=("id", "nunique"), groups=("group", "nunique")
-)
-show(sizes, "sizes", "Objects, and the images or patients that they are in.")
+counts = measured.groupby(["dataset", "table"], sort=False).nunique()
+sizes = counts.id.astype(str) + " in " + counts.group.astype(str)
+show(sizes.unstack(sort=False), "sizes", "Each table's objects, and the groups that they are in.")
 
 # %% [markdown]
 # ## Models
 
 # %%
+models, weights = provenance.models(study), ["weights", "licence", "fingerprint"]
+show(models.drop(columns=weights), "models", "How each model was run.", titles={"number_type": "Precision"})
+
+# %%
 caption = "The fingerprint covers the weights' content, preprocessing and precision."
-show(provenance.models(study), "models", caption)
+show(models[["model", *weights]], "weights", caption)
 
 # %% [markdown]
 # ## Data
@@ -119,7 +122,13 @@ show(study.failures(), "failures", "Errors.", empty="No measurement failed.")
 # A gate is a condition, set in the study file, that decides the run's exit status.
 
 # %%
-show(study.gates(), "gates", "Each gate, for each model and dataset.", empty="")
+gates = study.gates().rename(columns={"low": "value_low", "high": "value_high"})
+show(
+    gates.drop(columns=["passed", "more_needed"]).dropna(axis="columns", how="all"),
+    "gates",
+    "Each gate, for each model and dataset.",
+    empty="",
+)
 
 # %%
 show(provenance.settings(study), "settings", "The protocol's settings, and what ran it.")

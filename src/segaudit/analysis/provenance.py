@@ -10,24 +10,24 @@ _RENDERERS = ("segaudit", "jupyter-book", "papermill", "pandas", "numpy", "scipy
 
 
 def models(study: Study) -> pd.DataFrame:
-    """A row for each model and `fact` about it."""
+    """A row a model: how it was run, and its weights."""
     records = []
     for model in study.models:
         choices = pd.Series({table: model.mask_choices[table] for table in study.settings.tables})
         uses = (f"{choice} for {', '.join(tables.index)}" for choice, tables in choices.groupby(choices))
-        facts = {
-            "Weights": model.source,
-            "Licence": model.licence,
-            "Fingerprint": model.fingerprint[:16],
-            "Prompts taken": ", ".join(model.prompts),
-            "Preprocessing": model.preprocessing,
-            "Precision": model.precision,
-            "Mask choice": "; ".join(uses),
-            "Notes": " ".join(model.notes),
-        }
-        records += [
-            {"model": model.name, "fact": fact, "value": value} for fact, value in facts.items() if value
-        ]
+        records.append(
+            {
+                "model": model.name,
+                "prompts_taken": ", ".join(model.prompts),
+                "preprocessing": model.preprocessing,
+                "number_type": model.precision,
+                "mask_choice": "; ".join(uses),
+                "notes": " ".join(model.notes),
+                "weights": model.source,
+                "licence": model.licence,
+                "fingerprint": model.fingerprint[:16],
+            }
+        )
     return pd.DataFrame(records)
 
 

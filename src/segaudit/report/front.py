@@ -134,9 +134,9 @@ def leaders_table(card: Scorecard) -> Shown:
     if leaders.empty:
         return Shown()
     return show(
-        leaders.drop(columns="table"),
+        leaders.drop(columns="table").dropna(axis="columns", how="all"),
         "leaders",
-        'Best less runner-up. "Needed" is about how many images or patients would give a verdict.',
+        "Best less runner-up, and where that is unclear about how many images or patients would settle it.",
         titles={
             "title": "Column",
             "runner_up": "Runner-up",

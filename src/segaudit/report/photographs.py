@@ -52,5 +52,6 @@ def masks(study: Study, rows: pd.DataFrame, kind: str = "kind") -> list[Picture]
             continue
         (image,) = overlays(sample.image, sample.mask, [(analysis.stored_mask(row), row.coordinates)])
         score = "" if np.isnan(row.score) else f", score {row.score:.2f}"
-        pictures.append(Picture(image, f"{row.model}, {row[kind]}: IoU {row.iou:.2f}{score}. {row.id}"))
+        name = f"{row.dataset}, {row.id}" if len(study.datasets) > 1 else row.id
+        pictures.append(Picture(image, f"{row.model}, {row[kind]}: IoU {row.iou:.2f}{score}. {name}"))
     return pictures
