@@ -49,10 +49,14 @@ finding = Finding()
 # Users are simulated. A figure is n/a where it was not measured.
 
 # %%
+caption = "Mean IoU from simulated users' boxes, and any paired difference from the first model."
+show(analysis.headline_means(study, "repair"), "repair-headline", caption)
+
+# %%
 rows = repair.rows(study)
 named = rows.assign(remedy=rows.remedy.map(REMEDIES))
 means = analysis.means(named, repair.MEASURES, by=["remedy"])
-show(means, "repair-headline", "Mean IoU, and the mean gap between score and IoU.", titles=TITLES)
+show(means, "remedies", "Mean IoU, and the mean gap between score and IoU.", titles=TITLES)
 
 
 # %%
