@@ -85,8 +85,8 @@ masks, _ = model.predict(sample.image, two_clicks)
 print(f"IoU {metrics.iou(masks[0], sample.mask):.3f}")
 
 # %% [markdown]
-# `sa.interact` runs the whole loop. It also hands the model its own last mask, as SAM was trained to expect.
-# We give it ten clicks on every fourth object.
+# One more click need not help. `sa.interact` runs the whole loop, with the rule of Exercise 1. It also hands
+# the model its own last mask, as SAM was trained to expect. We give it ten clicks on every fourth object.
 
 # %% mystnb={"image": {"alt": "IoU against the number of clicks, a line an object."}}
 objects = list(data)[::4]
