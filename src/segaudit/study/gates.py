@@ -88,9 +88,8 @@ def _against_threshold(gate: Gate, objects: pd.DataFrame) -> Verdict:
     return Verdict(PASSED if holds else FAILED, value, f"mean of {len(objects)} objects")
 
 
-def _gain(gains: pd.Series, groups: pd.Series, metric: Metric) -> Estimate:
+def _with_unseen_faults(gain: Estimate, gains: pd.Series, groups: pd.Series, metric: Metric) -> Estimate:
     """The mean paired gain, with the interval that a gate judges."""
-    gain = statistics.difference(gains, groups)
     span = metric.bounds[1] - metric.bounds[0]
     if groups.nunique() >= FEW_GROUPS or not np.isfinite(span):
         return gain
@@ -109,7 +108,9 @@ def no_worse_than(
         span = metric.bounds[1] - metric.bounds[0]
         margin = SHARE_MARGIN * span if np.isfinite(span) else RELATIVE_MARGIN * abs(pairs.value_base.mean())
     sign, groups = -1 if metric.better == "lower" else 1, pairs.group.nunique()
-    gain = _gain(sign * (pairs.value - pairs.value_base), pairs.group, metric)
+    gains = sign * (pairs.value - pairs.value_base)
+    plain = statistics.difference(gains, pairs.group)
+    gain = _with_unseen_faults(plain, gains, pairs.group, metric)
     value = sign * gain.value + 0.0
     if not np.isfinite(value):
         return Verdict(INCONCLUSIVE, value, "some objects have no value")
@@ -119,6 +120,8 @@ def no_worse_than(
 
     low, high = sorted((sign * gain.low + 0.0, sign * gain.high + 0.0))
     detail = f"paired difference, 95% interval {low:.4f} to {high:.4f}, margin {margin:.3g}"
+    if gain.low < plain.low:
+        detail += ", allowing for unseen faults"
     if gain.low >= -margin:
         return Verdict(PASSED, value, detail, low, high)
     if gain.high < -margin:
@@ -129,7 +132,6 @@ def no_worse_than(
             INCONCLUSIVE, value, f"{detail}; it is on the margin, so no sample would settle it", low, high
         )
     if groups < FEW_GROUPS:  # where the allowance for unseen faults ends
-        plain = statistics.difference(sign * (pairs.value - pairs.value_base), pairs.group)
         needed = min(needed, max(FEW_GROUPS, statistics.groups_needed(plain, groups, -margin) or needed))
     more = max(1, needed - groups)
     detail = f"{detail}; about {more:,} more images or patients would settle it"

@@ -16,7 +16,7 @@ def by_condition(
     if rows.empty or metric.name not in rows:
         return
     apart = list(table.conditions)
-    if metric.unit_column in rows:
+    if metric.unit_column and metric.unit_column in rows:
         apart.append(metric.unit_column)
     rows = rows.assign(value=rows[metric.name].astype(float))
     parts = rows.groupby(apart, sort=False) if apart else [((), rows)]

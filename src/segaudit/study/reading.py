@@ -33,7 +33,7 @@ class _Loader(yaml.BaseLoader):
         self._sizes: dict[int, int] = {}
         """How many values each finished node stands for."""
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         """Refuse deep nesting and multiplying aliases as they are read, before they cost anything."""
         event, before = self.peek_event(), self._values
         self._depth += 1

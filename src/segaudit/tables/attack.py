@@ -92,10 +92,11 @@ class Attack(Table[AttackSettings]):
     def run(self, model: "Model", sample: Sample, variant: Variant, progress: Path | None = None) -> Rows:
         from segaudit.measurements.attack import attack, robustness_curve
 
-        settings = variant | {"realism": Realism(*variant["realism"])}
+        settings: Variant = {**variant, "realism": Realism(*variant["realism"])}
         if _is_bounded(variant):
             settings.pop("by_way_of", None)
-            curve = robustness_curve(model, sample, **settings | {"budgets": _climbed(variant)})
+            settings["budgets"] = _climbed(variant)
+            curve = robustness_curve(model, sample, **settings)
             return [found.row() for found in curve if found.budget in variant["budgets"]]
         return [attack(model, sample, **settings).row()]
 

@@ -55,7 +55,8 @@ class Users(Table[UsersSettings]):
         if "boxes" in variant:
             rows = score_drawn(model, sample, pd.DataFrame(variant["boxes"]), variant["mask_choice"])
         else:
-            rows = simulate_users(model, sample, **variant | {"realism": Realism(*variant["realism"])})
+            settings: Variant = {**variant, "realism": Realism(*variant["realism"])}
+            rows = simulate_users(model, sample, **settings)
         return rows.to_dict("records")
 
     def failed_rows(self, variant: Variant) -> Rows:
