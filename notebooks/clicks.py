@@ -57,7 +57,7 @@ chapter.viewer(study, "click-map", "It opens on the steepest cliff.", stand_in)
 # clicks the pixel that lies deepest in an error: a positive click on what was missed, or a negative one on
 # what is extra. The model gets all the clicks so far, for up to 20 rounds.
 #
-# *NoC@90* is the number of clicks after which IoU first reaches 0.90, or 20 if it never does.
+# *NoC@90* is the number of clicks after which IoU first reaches 90 percent, or 20 if it never does.
 
 # %%
 caption = "Mean NoC@90, and each model's paired difference from the first. Fewer is better."

@@ -1,9 +1,9 @@
 """How far the place of each click can move IoU, down and up."""
 
 from functools import partial
-from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
@@ -44,7 +44,7 @@ def attack_clicks(
     """
     if not 0 <= depth <= 1:
         raise SegauditError(f"depth is a share of the deepest pixel's, from 0 to 1, not {depth}.")
-    if not isinstance(evaluations, Integral) or not 2 <= evaluations <= MOST_EVALUATIONS:
+    if not isinstance(evaluations, int | np.integer) or not 2 <= evaluations <= MOST_EVALUATIONS:
         raise SegauditError(f"evaluations must be from 2 to {MOST_EVALUATIONS:,}, not {evaluations!r}.")
     annotation = Annotation(model, sample, clicks, mask_choice, feedback)
     worst = standard = best = annotation.blank

@@ -1,7 +1,5 @@
 """Filling a click map: every pixel of the object, or only as many as its cliffs need."""
 
-from numbers import Integral
-
 import numpy as np
 
 from segaudit.datasets.sample import Sample
@@ -23,7 +21,7 @@ def click_map(
     `step` spaces the cells that many pixels apart, for a quicker and coarser map.
     """
     require_known("click map method", method, adaptive.METHODS)
-    if not isinstance(step, Integral) or step < 1:
+    if not isinstance(step, int | np.integer) or step < 1:
         raise SegauditError(f"A click map's step is a whole number of pixels, at least 1, not {step!r}.")
     score = Scorer(model, sample, mask_choice, kind="point")
     x, y = make_prompt(sample, "deepest").tolist()

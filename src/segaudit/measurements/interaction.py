@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -52,7 +51,7 @@ class Annotation:
         feedback: bool,
         box: np.ndarray | None = None,
     ) -> None:
-        if not isinstance(rounds, Integral) or not 1 <= rounds <= MOST_ROUNDS:
+        if not isinstance(rounds, int | np.integer) or not 1 <= rounds <= MOST_ROUNDS:
             raise SegauditError(f"clicks must be a whole number from 1 to {MOST_ROUNDS}, not {rounds!r}.")
         if rounds > 1 and "clicks" not in model.prompts:
             raise SegauditError(f"{model.name} cannot take several clicks, so it cannot be corrected.")
@@ -148,7 +147,8 @@ def interact(
             annotation.after(state, None) if number == 1 and box is not None else annotation.corrected(state)
         )
         x, y, positive = state.clicks[-1] if state.clicks != earlier.clicks else (np.nan, np.nan, None)
-        row = {"click": number, "x": x, "y": y, "positive": positive, "iou": state.iou, "score": state.score}
+        row: dict[str, Any] = {"click": number, "x": x, "y": y, "positive": positive}
+        row |= {"iou": state.iou, "score": state.score}
         if masks:
             row["prediction"] = metrics.encode_mask(state.prediction)
         rows.append(row)
