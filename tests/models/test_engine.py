@@ -18,6 +18,7 @@ import segaudit as sa
 from segaudit.measurements.boxes import Scorer
 from segaudit.measurements.paper import learning_rate, paper_iterates
 from segaudit.models.devices import true_float32
+from segaudit.models.families.medsam import ProbabilityFrame
 from segaudit.models.frame import Frame
 from segaudit.models.sam import SamModel
 from segaudit.realism import PUBLISHED
@@ -148,6 +149,33 @@ def test_upscaling_equals_torchs_two_resizes(height, width, padded):
     expected = F.interpolate(expected, (height, width), mode="bilinear")[:, 0]
     rows, columns = frame.visible(16)
     torch.testing.assert_close(frame.upscale(logits[:, :rows, :columns], 16), expected, atol=1e-4, rtol=0)
+
+
+@given(st.tuples(*[st.integers(1, 700)] * 2), st.lists(st.integers(0, 255), max_size=3), st.integers(0, 2))
+def test_a_mask_made_in_its_crop_is_the_whole_mask(size, cells, kind):
+    frame = (Frame.padded, Frame.stretched, ProbabilityFrame.stretched)[kind](size, 64)
+    logits = torch.full((256,), -1.1).index_fill(0, torch.tensor(cells, dtype=torch.long), 7.3).view(16, 16)
+    crop, inside = frame.mask_of(logits, 16)
+    found, whole = np.zeros(size, bool), frame.upscale(logits[None])[0].numpy()
+    found[crop] = inside
+    assert (abs(whole[found != (whole > 0)]) < 1e-5).all()
+
+
+def test_a_small_mask_in_a_large_image_has_a_small_crop():
+    logits = torch.full((256, 256), -5.0)
+    logits[80:90, 100:110] = 5
+    assert Frame.stretched((4000, 6000)).mask_of(logits, 256)[1].size <= 384 * 384
+
+
+def test_a_subclass_that_decodes_in_its_own_way_is_heeded():
+    class Inverted(SamModel):
+        def _decode(self, embedding, prompts, mask_choice):
+            logits, scores = super()._decode(embedding, prompts, mask_choice)
+            return -logits, scores
+
+    plain, image, box = shrunken.model("sam", 128), shrunken.scene(), [[40, 30, 150, 120]]
+    inverted = Inverted(plain.network, device="cpu")
+    assert (inverted.predict(image, box)[0] != plain.predict(image, box)[0]).mean() > 0.999
 
 
 def test_an_image_is_encoded_once_until_it_changes():

@@ -6,11 +6,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from tqdm import tqdm
 
-from segaudit import metrics
 from segaudit.datasets.sample import Sample
 from segaudit.errors import SegauditError, require_known
 from segaudit.models import MASK_CHOICES
-from segaudit.models.base import Decoded, Model
+from segaudit.models.base import Decoded, Model, Patch
+from segaudit.models.frame import WHOLE, Crop
 from segaudit.models.prompts import Prompts
 from segaudit.realism import ordered
 
@@ -26,33 +26,42 @@ class Scorer:
         self.embedding = model.embed(sample.image)
         self.counted = torch.from_numpy(~sample.ignore).to(model.device)
         self.mask = torch.from_numpy(sample.mask & ~sample.ignore).to(model.device)
-        self.area = self.mask.sum()
-        self._crop = (slice(None), *metrics.extent(sample.mask))
+        self.area = self.mask.count_nonzero()
         self._ignores = bool(sample.ignore.any())
 
     def iou(self, logits: Tensor) -> Tensor:
         """(N, H, W) -> (N,), without waiting for the device."""
-        if logits.is_cpu:  # NumPy compares and counts several times faster than torch
-            predicted = logits.detach().float().numpy() > 0
-            if self._ignores:
-                predicted &= self.counted.numpy()
-            inside = predicted[self._crop] & self.mask.numpy()[self._crop[1:]]
-            size, overlap = (torch.tensor([*map(np.count_nonzero, masks)]) for masks in (predicted, inside))
-        else:
-            counted = (logits > 0) & self.counted
-            size, overlap = counted.sum((1, 2)), (counted & self.mask).sum((1, 2))
-        return overlap / (size + self.area - overlap)
+        if logits.is_cpu:
+            return torch.stack([self._iou_of(WHOLE, mask) for mask in logits.detach().float().numpy() > 0])
+        predicted = (logits > 0) & self.counted
+        overlap = (predicted & self.mask).sum((1, 2))
+        return overlap / (predicted.sum((1, 2)) + self.area - overlap)
+
+    def _iou_of(self, crop: Crop, predicted: np.ndarray) -> Tensor:
+        """On a CPU, where NumPy compares and counts several times faster than torch."""
+        if self._ignores:
+            predicted = predicted & self.counted.numpy()[crop]
+        overlap = int(np.count_nonzero(predicted & self.mask.numpy()[crop]))
+        return torch.tensor(overlap) / (self.area + int(np.count_nonzero(predicted)) - overlap)
 
     def __call__(self, given: np.ndarray | Prompts, bar: tqdm | None = None) -> np.ndarray:
         prompts = self.model.as_prompts(given)
         ious = torch.empty(len(prompts), device=self.model.device)
 
-        def keep(rows: slice, decoded: Decoded) -> None:
+        def keep_patch(row: int, patch: Patch) -> None:
+            ious[row] = self._iou_of(patch.crop, patch.mask)
+            if bar is not None:
+                bar.update()
+
+        def keep_batch(rows: slice, decoded: Decoded) -> None:
             ious[rows] = self.iou(decoded.logits)
             if bar is not None:
                 bar.update(rows.stop - rows.start)
 
-        self.model.each_batch(self.embedding, prompts, self.mask_choice, keep)
+        if ious.is_cpu:
+            self.model.each_patch(self.embedding, prompts, self.mask_choice, keep_patch)
+        else:  # masks stay on the device
+            self.model.each_batch(self.embedding, prompts, self.mask_choice, keep_batch)
         return ious.cpu().numpy().astype(float)
 
 

@@ -15,7 +15,7 @@ from segaudit.models import MASK_CHOICES, PRECISIONS
 from segaudit.models.devices import choose_device as choose_device
 from segaudit.models.devices import is_out_of_memory, true_float32
 from segaudit.models.encodings import Encodings
-from segaudit.models.frame import Frame, Size
+from segaudit.models.frame import WHOLE, Crop, Frame, Size
 from segaudit.models.prompts import Numbers, Prompts, as_tensor
 from segaudit.models.record import TrainingRecord
 from segaudit.models.streams import in_a_stream, in_streams
@@ -51,6 +51,14 @@ class Round(NamedTuple):
     scores: Tensor
     masks: Tensor | None
     """(N, h, w) low-resolution logits, padding included, for `Prompts(masks=)`. None if it takes none."""
+
+
+class Patch(NamedTuple):
+    """A mask, as a crop of the image outside of which it is empty."""
+
+    crop: Crop
+    mask: np.ndarray
+    score: float
 
 
 class Model(ABC):
@@ -200,13 +208,39 @@ class Model(ABC):
 
         Batches may come in any order, and from several threads.
         """
+        self._in_batches(
+            embedding, prompts, lambda rows: consume(rows, self.decode(embedding, prompts[rows], mask_choice))
+        )
 
+    def each_patch(
+        self,
+        embedding: Embedding,
+        prompts: Tensor | Prompts,
+        mask_choice: str,
+        consume: Callable[[int, Patch], None],
+    ) -> None:
+        """`each_batch`, for those who need only each row's mask. On a large image that is far less work."""
+
+        def work(rows: slice) -> None:
+            for row, patch in enumerate(self._patches(embedding, prompts[rows], mask_choice), rows.start):
+                consume(row, patch)
+
+        self._in_batches(embedding, prompts, work)
+
+    def _patches(self, embedding: Embedding, prompts: Tensor | Prompts, mask_choice: str) -> list[Patch]:
+        logits, scores = self.decode(embedding, prompts, mask_choice)
+        masks = (logits > 0).cpu().numpy()
+        return [Patch(WHOLE, mask, score) for mask, score in zip(masks, scores.tolist(), strict=True)]
+
+    def _in_batches(
+        self, embedding: Embedding, prompts: Tensor | Prompts, work: Callable[[slice], None]
+    ) -> None:
         @torch.no_grad()
         def run(start: int, stop: int) -> None:
             while start < stop:
                 rows = slice(start, min(start + self.batch_size(embedding), stop))
                 try:
-                    consume(rows, self.decode(embedding, prompts[rows], mask_choice))
+                    work(rows)
                     start = rows.stop
                 except RuntimeError as error:
                     if not is_out_of_memory(error) or rows.stop - start == 1:
@@ -233,16 +267,12 @@ class Model(ABC):
         """Masks (N, H, W) bool and raw scores (N,), one for each prompt."""
         checked = self.as_prompts(prompts)
         embedding = self.embed(image)
-        masks, scores = np.empty((len(checked), *image.shape[:2]), bool), np.empty(len(checked))
+        masks, scores = np.zeros((len(checked), *image.shape[:2]), bool), np.empty(len(checked))
 
-        def keep(rows: slice, decoded: Decoded) -> None:
-            if decoded.logits.is_cpu:  # straight into place, and several times faster than torch's comparison
-                np.greater(decoded.logits.float().numpy(), 0, out=masks[rows])
-            else:
-                masks[rows] = (decoded.logits > 0).cpu().numpy()
-            scores[rows] = decoded.scores.cpu().numpy()
+        def keep(row: int, patch: Patch) -> None:
+            masks[row][patch.crop], scores[row] = patch.mask, patch.score
 
-        self.each_batch(embedding, checked, mask_choice, keep)
+        self.each_patch(embedding, checked, mask_choice, keep)
         return masks, scores
 
 

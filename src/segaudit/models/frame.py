@@ -4,12 +4,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 Size = tuple[int, int]
 """(height, width)."""
+
+Crop = tuple[slice, slice]
+"""Rows and columns."""
+WHOLE: Crop = slice(None), slice(None)
 
 _BAND = 128
 
@@ -54,14 +59,29 @@ class Frame:
         padded = F.pad(resized, (0, self.side - self.resized[1], 0, self.side - self.resized[0]))
         return F.avg_pool2d(padded, self.side // cells)[0].clamp(0, 1)
 
-    def upscale(self, logits: Tensor, cells: int | None = None) -> Tensor:
-        """(N, cells, cells) logits, or just their `visible` part, bilinearly to the image's (N, H, W)."""
+    def mask_of(self, logits: Tensor, cells: int) -> tuple[Crop, np.ndarray]:
+        """`upscale(logits) > 0` for one map on a CPU: a crop that holds all of it, and the mask there."""
+        positive, bands = logits.numpy() > 0, []
+        for axis in (0, 1):
+            lines, every = positive.any(1 - axis), _bands(self, axis, cells, logits.device)
+            # A pixel is a mean of the cells that its band reads, so it is positive only if one of them is.
+            needed = [index for index, (source, _) in enumerate(every) if lines[source].any()] or [0]
+            bands.append(slice(needed[0], needed[-1] + 1))
+        rows, columns = (slice(_BAND * band.start, _BAND * band.stop) for band in bands)
+        return (rows, columns), self.upscale(logits[None], cells, (bands[0], bands[1]))[0].numpy() > 0
+
+    def upscale(self, logits: Tensor, cells: int | None = None, bands: Crop = WHOLE) -> Tensor:
+        """(N, cells, cells) logits, or just their `visible` part, bilinearly to the image's (N, H, W).
+
+        `bands` picks a part of the image, in units of 128 pixels.
+        """
         cells = cells or logits.shape[-1]
-        rows, columns = (_bands(self, axis, cells, logits.device) for axis in (0, 1))
+        rows, columns = (_bands(self, axis, cells, logits.device)[bands[axis]] for axis in (0, 1))
         wide = torch.cat([logits[..., source] @ weights.T for source, weights in columns], dim=-1)
         if wide.requires_grad or not wide.is_cpu:
             return torch.cat([weights @ wide[:, source] for source, weights in rows], dim=1)
-        full = wide.new_empty(len(wide), *self.size)  # filled in place, which halves a large image's memory
+        # Filled in place, which halves the memory that a large image takes.
+        full = wide.new_empty(len(wide), sum(len(weights) for _, weights in rows), wide.shape[2])
         for target, each in zip(full, wide, strict=True):
             for band, (source, weights) in zip(target.split(_BAND), rows, strict=True):
                 torch.mm(weights, each[source], out=band)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from segaudit.errors import SegauditError
-from segaudit.models import PROMPT_KINDS, saving, sharing, tuning
-from segaudit.models.base import Decoded, Embedding, Model, Round
+from segaudit.errors import SegauditError, require_known
+from segaudit.models import MASK_CHOICES, PROMPT_KINDS, saving, sharing, tuning
+from segaudit.models.base import Decoded, Embedding, Model, Patch, Round
 from segaudit.models.decoder import Decoder
 from segaudit.models.frame import Frame
 from segaudit.models.prompts import Prompts
@@ -148,12 +148,28 @@ class TwoWayModel(Model):
     def _decode_prompts(
         self, embedding: Embedding, prompts: Prompts, mask_choice: str, feedback: bool
     ) -> Round:
-        cells = self.side // 4
-        check_earlier_logits(self.name, prompts, cells)
+        logits, scores = self._chosen(embedding, prompts, mask_choice, whole=feedback)
+        return Round(embedding.frame.upscale(logits, self.side // 4), scores, logits if feedback else None)
+
+    def _chosen(
+        self, embedding: Embedding, prompts: Prompts, mask_choice: str, whole: bool
+    ) -> tuple[Tensor, Tensor]:
+        check_earlier_logits(self.name, prompts, self.side // 4)
         if prompts.masks is not None:
             prompts = prompts.with_masks(self._mask_input(prompts.masks))
-        logits, scores = self._low_resolution(embedding, prompts, self.only_choice or mask_choice, feedback)
-        return Round(embedding.frame.upscale(logits, cells), scores, logits if feedback else None)
+        return self._low_resolution(embedding, prompts, self.only_choice or mask_choice, whole)
+
+    def _patches(self, embedding: Embedding, prompts: Tensor | Prompts, mask_choice: str) -> list[Patch]:
+        """Only the part around each mask is upscaled, unless a subclass has its own way to decode."""
+        hooks = ("decode", "_decode", "_decode_prompts")
+        overridden = any(getattr(type(self), hook) is not getattr(TwoWayModel, hook) for hook in hooks)
+        if overridden or self.device.type != "cpu":
+            return super()._patches(embedding, prompts, mask_choice)
+        require_known("mask_choice", mask_choice, MASK_CHOICES)
+        with self.arithmetic():
+            logits, scores = self._chosen(embedding, self.as_prompts(Prompts.of(prompts)), mask_choice, False)
+            masks = [embedding.frame.mask_of(each, self.side // 4) for each in logits]
+        return [Patch(crop, mask, score) for (crop, mask), score in zip(masks, scores.tolist(), strict=True)]
 
 
 def check_earlier_logits(model: str, prompts: Prompts, cells: int) -> None:

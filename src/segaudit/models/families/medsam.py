@@ -10,7 +10,7 @@ from torch import Tensor
 from segaudit.models import sam_weights
 from segaudit.models.base import Model
 from segaudit.models.checkpoints import State
-from segaudit.models.frame import Frame, Size
+from segaudit.models.frame import WHOLE, Crop, Frame, Size
 from segaudit.models.sam import SamModel
 
 canonical, LAYOUTS = sam_weights.canonical, sam_weights.LAYOUTS
@@ -20,10 +20,10 @@ _LIMIT = 50
 
 
 class ProbabilityFrame(Frame):
-    def upscale(self, logits: Tensor, cells: int | None = None) -> Tensor:
+    def upscale(self, logits: Tensor, cells: int | None = None, bands: Crop = WHOLE) -> Tensor:
         """Resize probabilities, as the makers do. Both classes', as 1 - p has no precision near 1."""
         both = torch.cat([logits, -logits]).clamp(min=-_LIMIT).sigmoid()
-        inside, outside = super().upscale(both, cells).log().chunk(2)
+        inside, outside = super().upscale(both, cells, bands).log().chunk(2)
         return inside - outside
 
 
