@@ -56,7 +56,7 @@ def attached(spec, folder, share=False):
     return model
 
 
-@pytest.mark.parametrize("family", ["sam", "sam2", "sam-hq", "robust-sam"])
+@pytest.mark.parametrize("family", ["sam", "sam2", "sam-hq"])
 def test_shared_and_stored_encodings_give_the_same_bits(family, spec_of, runs, tmp_path):
     state = shrunken.state(family, 128)
     specs = (

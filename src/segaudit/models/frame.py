@@ -63,7 +63,8 @@ class Frame:
         """`upscale(logits) > 0` for one map on a CPU: a crop that holds all of it, and the mask there."""
         positive, bands = logits.numpy() > 0, []
         for axis in (0, 1):
-            lines, every = positive.any(1 - axis), _bands(self, axis, cells, logits.device)
+            lines = np.asarray(positive.any(1 - axis))
+            every = _bands(self, axis, cells, logits.device)
             # A pixel is a mean of the cells that its band reads, so it is positive only if one of them is.
             needed = [index for index, (source, _) in enumerate(every) if lines[source].any()] or [0]
             bands.append(slice(needed[0], needed[-1] + 1))

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from segaudit.errors import SegauditError, require_known
-from segaudit.models import PROMPT_KINDS
-from segaudit.models.base import Decoded, Embedding, Model, Round
-from segaudit.models.frame import Frame
+from segaudit.models import MASK_CHOICES, PROMPT_KINDS
+from segaudit.models.base import Decoded, Embedding, Model, Patch, Round
+from segaudit.models.frame import WHOLE, Frame
 from segaudit.models.prompts import Prompts, as_tensor
 
 Segmenter = Callable[[np.ndarray, Any], Any]
@@ -56,15 +56,8 @@ class FunctionModel(Model):
         logits, scores = torch.empty(len(prompts), *embedding.frame.size), torch.empty(len(prompts))
         to_feed_back = []
         for row in range(len(prompts)):
-            answer = self.function(embedding.features, self._argument(prompts[row : row + 1]))
-            mask, score, *rest = answer if isinstance(answer, tuple) else (answer, np.nan)
-            mask = np.asarray(mask.cpu() if isinstance(mask, Tensor) else mask)
-            if mask.shape != embedding.frame.size or mask.dtype != bool:
-                raise SegauditError(
-                    f"{self.name} must return a boolean mask of shape {embedding.frame.size}, but returned "
-                    f"{mask.dtype} of shape {mask.shape}. Resize and threshold it inside the function."
-                )
-            logits[row], scores[row] = torch.from_numpy(mask - np.float32(0.5)), float(score)
+            mask, score, rest = self._call(embedding, prompts[row : row + 1])
+            logits[row], scores[row] = torch.from_numpy(mask - np.float32(0.5)), score
             if feedback:
                 if not rest or np.ndim(rest[0]) != 2:
                     raise SegauditError(
@@ -73,6 +66,24 @@ class FunctionModel(Model):
                     )
                 to_feed_back.append(as_tensor(rest[0]).detach().to("cpu", copy=True))
         return Round(logits, scores, torch.stack(to_feed_back) if to_feed_back else None)
+
+    def _patches(self, embedding: Embedding, prompts: Tensor | Prompts, mask_choice: str) -> list[Patch]:
+        require_known("mask_choice", mask_choice, MASK_CHOICES)
+        checked = self.as_prompts(Prompts.of(prompts))
+        answers = (self._call(embedding, checked[row : row + 1]) for row in range(len(checked)))
+        return [Patch(WHOLE, mask.copy(), score) for mask, score, _ in answers]  # it may reuse its array
+
+    def _call(self, embedding: Embedding, single: Prompts) -> tuple[np.ndarray, float, list[Any]]:
+        """The function's mask, checked, its score in float32, and whatever else it gave."""
+        answer = self.function(embedding.features, self._argument(single))
+        mask, score, *rest = answer if isinstance(answer, tuple) else (answer, np.nan)
+        mask = np.asarray(mask.cpu() if isinstance(mask, Tensor) else mask)
+        if mask.shape != embedding.frame.size or mask.dtype != bool:
+            raise SegauditError(
+                f"{self.name} must return a boolean mask of shape {embedding.frame.size}, but returned "
+                f"{mask.dtype} of shape {mask.shape}. Resize and threshold it inside the function."
+            )
+        return mask, float(np.float32(float(score))), rest
 
     def _argument(self, single: Prompts) -> np.ndarray | Prompt:
         """One prompt, as copies that the function may change."""
