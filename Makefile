@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := .venv/oldest
 
-.PHONY: study book lessons report test bench gpu
+.PHONY: study book lessons report test test-oldest bench gpu
 
 study: .venv/installed
 	$(BIN)/segaudit run data/studies/sample.yml --out out/sample
@@ -26,6 +27,14 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests again, with each dependency at its floor. The test tools are as new as those allow.
+test-oldest: .venv/installed-dev
+	$(BIN)/uv venv --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --python $(OLDEST) --resolution lowest-direct --editable ".[dask,itk,onnx,sam-hq]"
+	$(BIN)/uv pip freeze --python $(OLDEST) --exclude-editable > $(OLDEST)/floors.txt
+	$(BIN)/uv pip install --python $(OLDEST) --constraint $(OLDEST)/floors.txt --editable ".[dev]"
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest --numprocesses 2 --dist loadfile
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(if $(ROWS),--rows $(ROWS))

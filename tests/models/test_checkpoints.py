@@ -18,7 +18,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from manual import examples
 from safetensors.torch import save_file
+from stand_in import StandIn
 from stock import StockSam2
+from studies import write_study
 
 import segaudit as sa
 from segaudit.models import checkpoints, sam2_weights, sam_weights
@@ -234,6 +236,19 @@ def test_sam2_at_512_pixels(save, tmp_path):
         expected, _ = reference.decode(torch.tensor(BOX), "best_score")
     for model in (load(tmp_path / "folder"), load(bare, preprocessing="sam2-512")):
         torch.testing.assert_close(model.decode(model.embed(image), BOX).logits, expected, atol=2e-3, rtol=0)
+
+
+def test_the_trial_finds_the_size_that_sam2_was_tuned_at(save, tmp_path, monkeypatch):
+    """Seeded weights segment nothing, so a stand-in answers for them: well at 512 pixels, and else badly."""
+
+    def build(state, *, preprocessing, **settings):
+        return StandIn(tolerance=0.4 if preprocessing == "sam2-512" else 0.02)
+
+    monkeypatch.setattr(sam2_weights, "build", build)
+    monkeypatch.setattr(StandIn, "identify_encoder", lambda *_: None, raising=False)
+    path = save(shrunken.state("sam2"))
+    (model,) = sa.Study.open(write_study(tmp_path, models=str(path), tables="primary")).models
+    assert model.preprocessing == "sam2-512"
 
 
 def test_sam2_of_an_unknown_depth_is_refused():

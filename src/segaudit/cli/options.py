@@ -33,7 +33,9 @@ def study_options(
     models: Annotated[
         list[str] | None,
         Option(
-            "--model", help="A catalogue name, a Hugging Face id, a checkpoint or a .py file. Repeatable."
+            "--model",
+            help="A catalogue name, a Hugging Face id or link, a checkpoint, a folder of epochs, an .onnx or "
+            "a .py file. Repeatable.",
         ),
     ] = None,
     data: Annotated[
