@@ -384,6 +384,7 @@ def _export(name: str, path: Path, base: str | Path | None) -> ModelSpec:
         path.name,
         is_checkpoint=True,
         base=under,
+        record=TrainingRecord(images=under.record.images) if under and under.record else None,
     )
 
 
