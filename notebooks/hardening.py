@@ -55,8 +55,13 @@ show(analysis.headline_means(study, "repair"), "repair-headline", caption)
 # %%
 rows = repair.rows(study)
 named = rows.assign(remedy=rows.remedy.map(REMEDIES))
-means = analysis.means(named, repair.MEASURES, by=["remedy"])
-show(means, "remedies", "Mean IoU, and the mean gap between score and IoU.", titles=TITLES)
+means = analysis.means(named, repair.BOXES, by=["remedy"])
+show(means, "remedies", "Mean IoU from boxes.", titles=TITLES)
+
+# %%
+others = analysis.means(named[rows.remedy != "looser"], [*repair.CLICKS, "score_error"], by=["remedy"])
+caption = "Mean IoU from clicks, and the mean gap between score and IoU on the users' boxes."
+show(others, "clicks", caption, titles=TITLES)
 
 
 # %%
@@ -90,7 +95,7 @@ columns = [
 ]
 listed = listed.reindex(columns=columns)
 caption = "The hardened model less its base. For the error of the score, less is better."
-show(listed, "changes", caption, forms={"difference": "+.3f"}, empty="No hardened model has its base here.")
+show(listed, "changes", caption, forms={"difference": "+z.3f"}, empty="No hardened model has its base here.")
 
 # %% [markdown]
 # A mean can hide a class that was harmed. A hardened model leans towards the kind of object that it was

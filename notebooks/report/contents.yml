@@ -17,4 +17,6 @@ pages:
   heatmaps: *main
   stress: *main
   paired: *main
+  hardening:
+    out: bundled:data/report/hardening
   method: *main

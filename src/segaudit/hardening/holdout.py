@@ -25,7 +25,7 @@ def trained_groups(data: Dataset, images: Collection[str]) -> set[str]:
     found: set[str] = set()
     if images:
         task = f"Looking for training images in {data.name}"
-        for objects in tqdm(list(data.by_image()), task, leave=False, delay=2, disable=None):
+        for objects in tqdm(data.by_image(), task, unit="image", leave=False, delay=2, disable=None):
             if objects.groups[0] not in found and image_digest(objects[0].image) in images:
                 found.add(objects.groups[0])
     return found

@@ -73,8 +73,9 @@ def harden(
             for shard, turns in zip(shards, np.array_split(np.arange(steps), len(shards)), strict=True):
                 examples = []
                 for index in np.sort(shard):  # in the dataset's order, so that a volume is unpacked once
-                    digests.add(image_digest(images[index][0].image))
-                    examples.append(make_example(base, images[index], rng))
+                    objects = images[index][:]  # a copy, since a dataset keeps the last image that it read
+                    digests.add(image_digest(objects[0].image))
+                    examples.append(make_example(base, objects, rng))
                     encoded.update()
                 for _, example in zip(turns, _shuffled_for_ever(examples, rng), strict=False):
                     trainer.step(example)
