@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from segaudit.downloads import answer_behind, patiently
 from segaudit.errors import SegauditError
@@ -156,7 +156,7 @@ def _listing(place: Address) -> list[str]:
 
     repository, _, revision, kind = place
     try:
-        found = repo_info(repository, revision=revision, repo_type=kind, timeout=_TIMEOUT_S)
+        found: Any = repo_info(repository, revision=revision, repo_type=kind, timeout=_TIMEOUT_S)
         return [file.rfilename for file in found.siblings or []]
     except Exception:
         repositories = scan_cache_dir().repos if Path(constants.HF_HUB_CACHE).is_dir() else frozenset()
