@@ -112,8 +112,8 @@ def test_transformers_loads_a_hardened_sam2_from_its_folder(tmp_path):
     from transformers import Sam2Model
 
     model = sa.harden(shrunken.model("sam2"), OBJECTS[:1], steps=1)
-    model.save(tmp_path)
-    network, problems = Sam2Model.from_pretrained(tmp_path, output_loading_info=True)
+    folder = model.save(tmp_path / "sam2.1-hardened").parent
+    network, problems = Sam2Model.from_pretrained(folder, output_loading_info=True)
     assert not any(problems.values())
     assert "prompt_encoder.point_embed.weight" in changed(shrunken.state("sam2"), network.state_dict())
     stock = StockSam2(network)

@@ -13,12 +13,14 @@ from segaudit.writing import write_whole
 
 FILE = "model.safetensors"
 _PICKLED = (".pt", ".pth")
+_CHECKPOINTS = (".safetensors", *_PICKLED, ".bin", ".ckpt", ".onnx")
 
 
 def save(network: Any, record: TrainingRecord, path: str | Path) -> Path:
     """Write a .safetensors, .pt or .pth file, or a folder, which also gets transformers' config.json."""
     path = Path(path).expanduser()
-    if path.is_dir() or not (path.suffix or path.exists()):
+    # A folder's name may have a dot, as sam2.1-tiny has.
+    if path.is_dir() or not (path.exists() or path.suffix.lower() in _CHECKPOINTS):
         return _save_in_folder(network, record, path)
     if path.suffix not in (".safetensors", *_PICKLED):
         raise SegauditError(f"Save to a .safetensors, .pt or .pth file, or to a folder, not to {path.name}.")
