@@ -82,6 +82,8 @@ show(glance, "glance", f"Mean IoU. {extent}", titles=prompts, links=links)
 
 # %% [markdown]
 # ## More on boxes
+#
+# These sloppy boxes come from a weaker search than segaudit's default, so the true falls are larger.
 
 # %% tags=["hide-input"]
 findings = {}

@@ -29,7 +29,7 @@ def _library(path: str) -> Iterator[Any]:
         import SimpleITK
     except ModuleNotFoundError:
         raise SegauditError(
-            f"{path} is DICOM, NRRD or MetaImage, which need SimpleITK: pip install 'segaudit[itk]'."
+            f"{path} is DICOM, NRRD or MetaImage, which need the extra [itk]: pip install SimpleITK"
         ) from None
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
     with reading(path):
