@@ -49,6 +49,17 @@ answers = {
     f"A sloppy box takes IoU {listing(falls)}. "
     "It is the worst found among boxes that are as accurate as a median person's.": ATTACKS,
 }
+
+repair = Study.open(out=ROOT / "data/report/hardening")
+repaired = analysis.headline(repair, "repair")
+means = analysis.overall(analysis.means(repaired, ["iou_tight", "iou_min"])).set_index("model")
+before, after = means.loc["sam-vit-b"], means.loc["sam-vit-b-hardened"]
+said = (
+    f"Hardening, a few minutes of training, took sam-vit-b's sloppy box from {before.iou_min:.3f} to "
+    f"{after.iou_min:.3f}, and its perfect box from {before.iou_tight:.3f} to {after.iou_tight:.3f}. "
+    f"That is a small test, on {count(int(after.objects), 'object')}."
+)
+answers[said] = "hardening.html#table-remedies"
 show(answers, "answers", links=answers)
 
 # %% tags=["hide-input"]
