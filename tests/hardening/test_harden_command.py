@@ -143,4 +143,5 @@ def test_the_verdict_follows_the_gain_and_its_price(shifts, groups, expected):
     rows = pd.concat([base, after], ignore_index=True)
     changes = repair.changes(rows, {"b": "a"})
     assert repair.decision(changes) == expected
+    assert (changes.outcome[changes.measure == "iou_min"] == "no verdict").all() == (groups < 10)
     assert verdicts(rows, changes)[-1].startswith("Use b") == (expected in ("use", "boxes only"))

@@ -62,6 +62,7 @@ def test_careless_boxes_come_to_give_the_object(choice):
 
 
 def test_clicks_stay_nearer_the_base_than_without_their_anchor(monkeypatch):
+    held = hardened()  # before the patch, since it is cached
     monkeypatch.setattr(training, "click_loss", lambda *_: 0)
     loose = sa.harden(base(), OBJECTS, steps=25)
     first = sa.Prompts(points=[[[30, 28]]])
@@ -69,8 +70,7 @@ def test_clicks_stay_nearer_the_base_than_without_their_anchor(monkeypatch):
     later = sa.Prompts([[[30, 28], [60, 50]]], [[1, 0]], masks=earlier)
     for prompts in (first, later):
         anchored, free = (
-            (logits_of(model, prompts) - logits_of(base(), prompts)).abs().mean()
-            for model in (hardened(), loose)
+            (logits_of(model, prompts) - logits_of(base(), prompts)).abs().mean() for model in (held, loose)
         )
         assert anchored < free / 2
 

@@ -5,6 +5,8 @@ title: Hardened on COCO and Pet
 models:
   - sam-vit-b
   - $SEGAUDIT_HARDENED/sam-vit-b-hardened
+  - sam2.1-tiny
+  - $SEGAUDIT_HARDENED/sam2.1-tiny-hardened
 data: [grabcut]
 tables: [repair]
 objects: {repair: 11, trial: 0}

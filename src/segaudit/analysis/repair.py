@@ -45,6 +45,7 @@ def changes(measured: pd.DataFrame, base_of: dict[str, str], tolerance: float = 
     result.loc[result.verdict == "better", "outcome"] = "gained"
     result.loc[gain < -tolerance, "outcome"] = "in doubt"
     result.loc[(gain < -tolerance) & (result.verdict == "worse"), "outcome"] = "lost"
+    result.loc[result.verdict == "no verdict", "outcome"] = "no verdict"
     return result
 
 

@@ -59,7 +59,7 @@ def make_example(model: TwoWayModel, objects: Sequence[Sample], rng: np.random.G
     frame = model.frame((image.shape[0], image.shape[1]))
     features, positions, skips = model.decoder_inputs(model.encoding(image))
     prepared = model.decoder.prepare(features, positions, frame, skips).whole()
-    shares = shares_by_size([np.count_nonzero(sample.mask) for sample in objects])
+    shares = shares_by_size([int(np.count_nonzero(sample.mask)) for sample in objects])
     targets = []
     for index in rng.choice(len(objects), min(len(objects), MOST_OBJECTS), replace=False, p=shares):
         sample = objects[int(index)]
@@ -72,8 +72,10 @@ def make_example(model: TwoWayModel, objects: Sequence[Sample], rng: np.random.G
             wanted, weight = masks[best].sigmoid(), torch.ones_like(counted)
         else:
             wanted, weight = label, counted
-        maps = [_kept(part) for part in (label, counted, wanted, weight)]
-        targets.append(Target(sample.tight_box, *maps, area=float(label.sum()) / 16))  # type: ignore[misc]
+        area = float(label.sum()) / 16
+        targets.append(
+            Target(sample.tight_box, _kept(label), _kept(counted), _kept(wanted), _kept(weight), area)
+        )
     return Example(frame, _kept(features), [_kept(skip) for skip in skips], _kept(positions), targets)
 
 

@@ -50,15 +50,14 @@ def harden_and_plan(out: Path, hold_out: int | None, steps: int | None, **option
     base = base.with_preprocessing(settled.preprocessing)
     file = alone.out / FILE
     if not _is_made(file, origin(base.fingerprint, training, settings.seed, alone.realism, steps)):
-        log.warning("Training on %d objects. %d others are held out.", len(training), len(held_out))
+        log.warning("Objects to train on: %d. Held out: %d.", len(training), len(held_out))
         _train(base, training, alone, steps)
 
     entry = settings.models[0].model_dump(exclude_none=True) | {"preprocessing": base.preprocessing}
     options |= {"models": [entry, {"source": str(file), "name": f"{base.name}-hardened"}]}
     objects: dict[str, Any] = {Repair.name: judged, TRIAL.name: 0}
-    named = Study.prepare(
-        None, objects=objects, **options | {"private": False}, **cluster
-    )  # it writes no book
+    with_names: dict[str, Any] = options | {"private": False}  # it is only computed, so it publishes nothing
+    named = Study.prepare(None, objects=objects, **with_names, **cluster)
     rows = named.compute().headline(Repair.name)
 
     # The map is of the object on which the base falls furthest, wide enough to hold most people's boxes.

@@ -173,7 +173,10 @@ class Planner:
         if spec.record and study.score_trained:
             notes = [*notes, "It is scored even on images that trained it, as `score_trained` asks."]
         elif spec.record and (trained := sum(len(data.trained) for data in self.data.values())):
-            notes = [*notes, f"The {trained} images or patients that trained a model are scored for none."]
+            notes = [
+                *notes,
+                f"Images or patients that trained a model, and so are scored for none: {trained}.",
+            ]
 
         def mask_choice(of_section: str | None, default: str) -> str:
             of_model = study.models[place].mask_choice
