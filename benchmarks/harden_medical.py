@@ -9,8 +9,8 @@ import argparse
 from pathlib import Path
 
 import segaudit as sa
+from segaudit.repairing import harden_and_plan
 from segaudit.report.hardening import findings
-from segaudit.study.hardened import harden_and_plan
 
 
 def main():

@@ -16,7 +16,7 @@ LAYERS = [
     "measurements hardening",
     "tables",
     "store study",
-    "analysis",
+    "analysis repairing",
     "plots pages",
     "report answers",
     "cli __main__",

@@ -52,14 +52,26 @@ answers = {
 
 repair = Study.open(out=ROOT / "data/report/hardening")
 repaired = analysis.headline(repair, "repair")
-means = analysis.overall(analysis.means(repaired, ["iou_tight", "iou_min"])).set_index("model")
-before, after = means.loc["sam-vit-b"], means.loc["sam-vit-b-hardened"]
-said = (
-    f"Hardening, a few minutes of training, took sam-vit-b's sloppy box from {before.iou_min:.3f} to "
-    f"{after.iou_min:.3f}, and its perfect box from {before.iou_tight:.3f} to {after.iou_tight:.3f}. "
-    f"That is a small test, on {count(int(after.objects), 'object')}."
-)
+means = analysis.overall(analysis.means(repaired, ["iou_min"])).set_index("model")
+bases = ["sam-vit-b", "sam2.1-tiny"]
+
+
+def moved(means, column):
+    """From each base to its hardened model."""
+    values = means[column]
+    return listing(
+        f"from {values[base]:.3f} to {values[f'{base}-hardened']:.3f} for {base}" for base in bases
+    )
+
+
+said = f"Hardening, a few minutes of training, takes a sloppy box's IoU {moved(means, 'iou_min')}."
 answers[said] = "hardening.html#table-remedies"
+clicked = analysis.overall(analysis.means(repaired, ["iou_at_1"])).set_index("model")
+said = (
+    f"It can cost clicks: one click's IoU goes {moved(clicked, 'iou_at_1')}. "
+    f"That test is small, with {count(int(clicked.objects.max()), 'object')}."
+)
+answers[said] = "hardening.html#table-clicks"
 show(answers, "answers", links=answers)
 
 # %% tags=["hide-input"]

@@ -73,12 +73,13 @@ def test_a_trial_finds_medsams_preprocessing_from_boxes_says_so_and_is_stored(tm
     assert not LOADS
 
 
-def test_a_checkpoint_file_goes_through_its_trial_and_verifies(tmp_path):
+def test_a_checkpoint_file_goes_through_its_trial_and_verifies(tmp_path, caplog):
     torch.save({"model": shrunken.state("sam", 64)}, tmp_path / "tuned.pth")
     study = Study.open(write_study(tmp_path, models="tuned.pth", tables=["primary"], limit=2)).run()
     tried = pd.read_parquet(tmp_path / "out" / "results" / "trial")
     assert len(tried) == 2 * 2 * 2 * 2 and study.failures().empty
     assert "preprocessing" in study.models[0].notes[0] and "mask choice" in study.models[0].notes[1]
+    assert "Assuming" not in caplog.text
     assert list(verify(tmp_path / "out", 2).difference) == [0, 0]
 
 

@@ -63,7 +63,11 @@ def test_a_table_keeps_the_contract(folder, table, tmp_path):
 def test_the_study_package_names_no_table():
     quoted = re.compile(rf"""["']({"|".join([*TABLES, "trial"])})["']""")
     for file in Path(segaudit.study.__file__).parent.glob("*.py"):
-        assert not quoted.search(file.read_text(encoding="utf-8")), file.name
+        text = file.read_text(encoding="utf-8")
+        assert not quoted.search(text), file.name
+        assert not any(f"from {type(table).__module__} import" in text for table in TABLES.values()), (
+            file.name
+        )
 
 
 def test_the_manuals_table_from_outside_is_planned_run_stored_verified_gated_and_summarised(tmp_path):

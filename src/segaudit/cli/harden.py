@@ -28,8 +28,8 @@ def harden(
     """Teach a model to forgive careless boxes, and audit it beside its base on held-out data."""
     from segaudit import report
     from segaudit.models.saving import FILE
+    from segaudit.repairing import harden_and_plan
     from segaudit.report.hardening import findings
-    from segaudit.study.hardened import harden_and_plan
 
     if not no_book:
         report.check_destination(out)

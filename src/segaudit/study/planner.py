@@ -240,7 +240,7 @@ class Planner:
             variants = list(TRIAL.candidates(spec.prompts, self._given_choice(place)))
             for preprocessing in spec.preprocessings:
                 candidate = spec.with_preprocessing(preprocessing)
-                self._by_fingerprint.setdefault(candidate.fingerprint, candidate)
+                self._by_fingerprint[candidate.fingerprint] = candidate
                 for dataset, rank, found in self._objects_of(TRIAL):
                     for variant in variants:
                         text = tasks.as_json(variant)
