@@ -11,13 +11,13 @@ from studies import write_data
 from typer.testing import CliRunner
 
 import segaudit as sa
+from segaudit import repairing
 from segaudit.analysis import repair
 from segaudit.cli import app
 from segaudit.hardening import holdout
 from segaudit.measurements.remedies import Loosened
 from segaudit.models.record import image_digest, read_record
 from segaudit.report.hardening import verdicts
-from segaudit.study import hardened
 from segaudit.study.verify import verify
 
 QUICK = {
@@ -36,7 +36,7 @@ def harden(folder, *extra):
         return prepare(study, **settings | {name: settings.get(name, {}) | QUICK[name] for name in QUICK})
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hardened.Study, "prepare", prepare_less)
+        patch.setattr(repairing.Study, "prepare", prepare_less)
         return CliRunner().invoke(app, ["harden", *map(str, arguments + options)], catch_exceptions=False)
 
 

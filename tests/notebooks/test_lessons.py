@@ -39,7 +39,7 @@ def verdicts(cells, capsys):
 @pytest.mark.parametrize("number", range(len(LESSONS)))
 def test_the_checks_pass_the_solutions_and_no_other_answer(number, handed_out, monkeypatch, capsys):
     whole = sa.load_dataset("sample")
-    few = whole.select(["voc#17", "voc#1", "arc2017#4", "arc2017#1"]) if number in (0, 1, 4) else whole
+    few = whole.select(["voc#17", "voc#19", "arc2017#4", "arc2017#1"]) if number in (0, 1, 4) else whole
     model = StandIn()
     if "clicks" in LESSONS[number].stem:
         model = sa.wrap(clickable.paint, prompts=["clicks"])

@@ -184,7 +184,10 @@ class Decoder:
             return torch.cat([angles.sin(), angles.cos()], -1)
 
         if prompts.points is not None and prompts.labels is not None:
-            parts.append(encode(prompts.points) + self.labels[prompts.labels.long()])
+            # With no box, the stock encoders add a padding point, which changes how their product rounds.
+            padded = F.pad(prompts.points, (0, 0, 0, int(prompts.boxes is None)))
+            encoded = encode(padded)[:, : prompts.points.shape[1]]
+            parts.append(encoded + self.labels[prompts.labels.long()])
         if prompts.boxes is not None:
             parts.append(encode(prompts.boxes.unflatten(1, (2, 2))) + self.labels[2:])
         if self.pads_boxes and len(parts) == 1:  # SAM 2 stands a padding token in for the missing point
