@@ -57,7 +57,7 @@ def book(tmp_path_factory):
     for part in ("images", "masks"):
         (folder / "discs" / part / "smith00.png").rename(folder / "discs" / part / f"{FILE}.png")
     (folder / "discs/images/lonely.png").write_bytes((folder / "discs/images/smith01.png").read_bytes())
-    (folder / "fault.txt").write_text(f"if image.shape[1] == 47: raise RuntimeError({HOSTILE!r})")
+    (folder / "fault.txt").write_text(f"if image.shape[1] == 47: raise RuntimeError({HOSTILE!a})")
     # Another environment's kernel, under the usual name, must not be the one that runs.
     (folder / "jupyter/kernels/python3").mkdir(parents=True)
     spec = {"argv": ["no-such-python"], "display_name": "other", "language": "python"}
@@ -122,7 +122,7 @@ def test_nbval_reproduces_the_chapters(book):
         [*command, *(f"{name}.ipynb" for name in CHAPTERS)],
         cwd=book / "executed",
         capture_output=True,
-        text=True,
+        errors="replace",
     )
     assert done.returncode == 0, done.stdout[-3000:]
     assert int(re.search(r"(\d+) passed", done.stdout)[1]) > 7 * len(CHAPTERS)
@@ -208,7 +208,9 @@ def test_one_chapter_runs_alone_as_the_manual_shows(tmp_path):
 
     def run(line):
         words = shlex.split(line.replace("sam2.1-small", "another.py"))
-        return subprocess.run([sys.executable, "-m", *words], cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, "-m", *words], cwd=tmp_path, capture_output=True, errors="replace"
+        )
 
     assert run(convert).returncode == 0
     misspelt = run(execute.replace("-p model", "-p modle"))

@@ -115,7 +115,10 @@ def test_twenty_kills_lose_only_the_jobs_in_flight(start, study, undisturbed, tm
     in_flight = Counter({pid: (kind, job) for kind, pid, job in log}.values())
     starts = Counter((kind, job) for kind, _, job in log)
     assert len(starts) == JOBS and all(count <= 1 + in_flight[job] for job, count in starts.items())
-    assert [len(list(table.iterdir())) for table in (tmp_path / "out" / "results").glob("[a-z]*/")] == [1] * 6
+    files = {
+        table.name: len(list(table.iterdir())) for table in (tmp_path / "out" / "results").glob("[a-z]*/")
+    }
+    assert files == {table.name: 1 for table in (undisturbed / "results").glob("[a-z]*/")} and len(files) >= 6
 
 
 def test_a_full_disk_stops_with_one_line_and_the_run_resumes(
