@@ -48,3 +48,13 @@ def pet_ious():
     rows = Study.open(out=ROOT / "data" / "report" / "main").table("primary")
     rows = rows[rows.chosen & (rows.border == "ignored")]
     return {model: ious.to_numpy() for model, ious in rows.groupby("model").iou}
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """An entry for each time that an image encoder runs."""
+    from segaudit.models.twoway import TwoWayModel
+
+    runs, run = [], TwoWayModel._run_encoder
+    monkeypatch.setattr(TwoWayModel, "_run_encoder", lambda *given: runs.append(1) or run(*given))
+    return runs

@@ -16,18 +16,9 @@ from segaudit.models import sharing
 from segaudit.models.catalogue import resolve_model
 from segaudit.models.encodings import Encodings
 from segaudit.models.sam import SamModel
-from segaudit.models.twoway import TwoWayModel
 
 IMAGE, BOX = shrunken.scene(60, 90), [[20, 10, 60, 48]]
 NECK = "image_encoder.neck.0.weight"
-
-
-@pytest.fixture
-def runs(monkeypatch):
-    """An entry for each time that an encoder runs."""
-    runs, run = [], TwoWayModel._run_encoder
-    monkeypatch.setattr(TwoWayModel, "_run_encoder", lambda *given: runs.append(1) or run(*given))
-    return runs
 
 
 @pytest.fixture

@@ -10,20 +10,11 @@ from typer.testing import CliRunner
 
 from segaudit.cli import app
 from segaudit.models import sharing
-from segaudit.models.twoway import TwoWayModel
 from segaudit.study import Study, cluster, jobs
 from segaudit.study.verify import verify
 
 PICTURES = 2 * 2
 """Two images, as they are and blurred."""
-
-
-@pytest.fixture
-def runs(monkeypatch):
-    """An entry for each time that an encoder runs."""
-    runs, run = [], TwoWayModel._run_encoder
-    monkeypatch.setattr(TwoWayModel, "_run_encoder", lambda *given: runs.append(1) or run(*given))
-    return runs
 
 
 @pytest.fixture
