@@ -19,6 +19,7 @@ lessons: .venv/installed-lab
 report: .venv/installed
 	$(BIN)/segaudit run data/report/main/study.yml --no-book --out data/report/main
 	$(BIN)/segaudit run data/report/models/study.yml --no-book --out data/report/models
+	$(BIN)/segaudit run data/report/clicks/study.yml --no-book --out data/report/clicks
 	$(BIN)/segaudit run sample --no-book --out data/report/sample
 	$(BIN)/python tools/readme.py
 

@@ -18,6 +18,7 @@ import pandas as pd
 
 from segaudit import Study, analysis, statistics
 from segaudit.analysis import published
+from segaudit.analysis.clicks import beside_segnext
 from segaudit.analysis.estimates import spread
 from segaudit.bundle import ROOT
 from segaudit.measurements.boxgrid import PLAUSIBLE, Heatmap
@@ -249,6 +250,26 @@ untested = {
 }
 first, *others = (claim(name, title, "not tested", breps, *rest) for name, (title, *rest) in untested.items())
 sum(others, first)
+
+# %% [markdown]
+# ## SegNext
+#
+# SegNext {cite:p}`liu2024` corrects SAM ViT-B's masks on DAVIS, click by click. *NoC* is the mean number of
+# clicks until IoU reaches a target, and *NoF* the share of objects that never reach it. We click the same
+# frames by the same rule, so no sampling lies between their figures and ours, and an interval would be too
+# kind. The claim holds if each figure agrees within a tolerance that was set before we measured.
+
+# %%
+segnext = published.load("segnext")
+TOLERANCES = {"noc_90": 0.03, "noc_95": 0.05, "iou_at_5": 0.002}
+beside = beside_segnext(analysis.headline(Study.open(out=ROOT / "data/report/clicks"), "clicks"))
+theirs, ours = beside.iloc[0], beside.iloc[1]
+agrees = all(abs(ours[name] - theirs[name]) <= most for name, most in TOLERANCES.items())
+
+said = f"{theirs.noc_90} clicks to a good mask, and an IoU of {theirs.iou_at_5} after five."
+verdict = "held" if agrees else "failed"
+box = claim("segnext", "SAM ViT-B's corrective clicks", verdict, segnext, said, "clicks.html#table-segnext")
+box + show(beside, "segnext", "SegNext's figures, and ours.", forms={"iou_at_5": ".4f"})
 
 # %% [markdown]
 # ## Questions that the sources leave open

@@ -1,6 +1,6 @@
 # The published report: what `segaudit book` builds, and `segaudit verify` measures again, when given no folder.
 
-studies: [data/report/main, data/report/models, data/report/sample]
+studies: [data/report/main, data/report/models, data/report/clicks, data/report/sample]
 
 # Each notebook with its parameters, the slowest first. _toc.yml gives their order in the book.
 # `example` is pictured in place of a dataset that is absent.
@@ -12,6 +12,9 @@ pages:
   attack: *main
   report/index:
   users: *main
+  clicks:
+    out: bundled:data/report/clicks
+    example: bundled:data/report/sample
   calibration: *main
   report/models:
   heatmaps: *main

@@ -142,6 +142,10 @@ show(findings, "boxes", links=findings)
 # %% tags=["hide-input"]
 findings = {}
 
+corrected = analysis.headline_means(Study.open(out=ROOT / "data/report/clicks"), "clicks")
+said = f"On video frames, the mean number of clicks until a mask is good is {for_each(corrected, 'noc_90')}."
+findings[said] = "clicks.html#table-clicks-headline"
+
 stressed = analysis.stressed(main)
 changes = analysis.differences(stressed, ["iou"], by=["model"], between="condition", baseline="baseline")
 is_corruption = changes.condition.isin(stressed.condition[stressed.corruption != "original"])
