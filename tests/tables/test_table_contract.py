@@ -119,6 +119,8 @@ def test_the_stored_report_opens_whole_and_plans_its_own_keys(name):
             for task in stored.drop_duplicates(["dataset", "id"]).itertuples():
                 for common in table.variants(request):
                     variant = table.for_object(common, request, Subject(task.rank, None))
+                    if variant is None:
+                        continue
                     parts = task.weights, task.object, task.id, tasks.as_json(variant)
                     planned[tasks.key(table.name, table.version_of(variant), *parts)] = variant
             assert len(planned) == len(stored)
