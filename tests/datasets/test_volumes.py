@@ -118,7 +118,7 @@ def test_the_extra_is_named(tmp_path, monkeypatch):
     save(tmp_path / "c.nrrd", CT)
     save(tmp_path / "c_mask.nrrd", LABELS)
     monkeypatch.setitem(sys.modules, "SimpleITK", None)
-    with pytest.raises(SegauditError, match=r"pip install 'segaudit\[itk\]'"):
+    with pytest.raises(SegauditError, match=r"extra \[itk\]: pip install SimpleITK"):
         sa.load_dataset(tmp_path)
 
 
