@@ -1,7 +1,6 @@
 """BREPS's attack: Adam on a box's four coordinates, kept realistic by a Gamma prior."""
 
 import math
-from functools import partial
 
 import numpy as np
 import torch
@@ -33,31 +32,30 @@ def paper_iterates(score: Scorer, realism: Realism, steps: int = STEPS) -> tuple
             f"The paper's attack needs gradients, and {model.name} gives none. Use 'bounded'."
         )
     tight = frame.to_input(model.as_prompts(score.sample.tight_box[None])).expand(2, 4)
-    boxes = tight.clone().requires_grad_()
-    optimiser = torch.optim.Adam([boxes], lr=learning_rate(frame.size))
     regions = torch.stack([score.mask, score.counted]).flatten(1).float()
     signs = tight.new_tensor([-1, 1])
     visited, ious = tight.new_empty(2, steps + 1, 4), tight.new_empty(2, steps + 1)
 
-    def measure(step: int, gradient: Tensor, start: int, stop: int) -> None:
-        """Score these runs' boxes, and add the Dice loss's gradient to `gradient`."""
+    def descend(start: int, stop: int) -> None:
+        """These runs, from first step to last. They share nothing, so each may have a core to itself."""
         runs = slice(start, stop)
-        current = boxes[runs].detach().requires_grad_()
-        with torch.set_grad_enabled(step < steps):
-            logits = model.decode(embedding, frame.to_image(current), score.mask_choice).logits
-            ious[runs, step] = score.iou(logits.detach())
-            if step < steps:
-                overlap, predicted = regions @ logits.sigmoid().flatten(1).T
-                dice_loss = 1 - 2 * overlap / (predicted + score.area)
-                gradient[runs] += torch.autograd.grad((signs[runs] * dice_loss).sum(), current)[0]
+        boxes = tight[runs].clone().requires_grad_()
+        optimiser = torch.optim.Adam([boxes], lr=learning_rate(frame.size))
+        for step in range(steps + 1):
+            with torch.set_grad_enabled(step < steps):
+                in_image = frame.to_image(boxes)
+                logits = model.decode(embedding, in_image, score.mask_choice).logits
+                visited[runs, step], ious[runs, step] = in_image.detach(), score.iou(logits.detach())
+                if step < steps:
+                    overlap, predicted = regions @ logits.sigmoid().flatten(1).T
+                    dice_loss = 1 - 2 * overlap / (predicted + score.area)
+                    (gradient,) = torch.autograd.grad((signs[runs] * dice_loss).sum(), boxes)
+                    boxes.grad = gradient + _prior_gradient(boxes, tight[runs], realism)
+                    optimiser.step()
+            bar.update(stop - start)
 
     with progress(2 * (steps + 1), "Attack") as bar, model.arithmetic():
-        for step in range(steps + 1):
-            visited[:, step] = frame.to_image(boxes.detach())
-            boxes.grad = gradient = _prior_gradient(boxes, tight, realism)
-            model.spread(embedding, 2, partial(measure, step, gradient))
-            optimiser.step()
-            bar.update(2)
+        model.spread(embedding, 2, descend)
     path = visited.cpu().numpy().astype(float)
     path[:, 0] = score.sample.tight_box
     return path, ious.cpu().numpy().astype(float)
