@@ -13,7 +13,7 @@ from stand_in import StandIn, ellipse
 from stock import StockSam, StockSam2
 
 import segaudit as sa
-from segaudit.hardening import training
+from segaudit.hardening import clicks, training
 from segaudit.hardening.examples import make_example
 from segaudit.hardening.losses import mask_loss
 from segaudit.hardening.views import View
@@ -73,6 +73,17 @@ def test_clicks_stay_nearer_the_base_than_without_their_anchor(monkeypatch):
             (logits_of(model, prompts) - logits_of(base(), prompts)).abs().mean() for model in (held, loose)
         )
         assert anchored < free / 2
+
+
+def test_a_clicks_scores_lean_towards_the_candidate_that_fits_the_label():
+    rng = np.random.default_rng(0)
+    example = make_example(base(), OBJECTS[:1], rng)
+    (target,), view = example.targets, View(example, base().decoder, 1, rng)
+    target.label = (target.label > 0.5).half()
+    right = 2 * view.of(target.label) - 1
+    candidates = torch.stack([-right, right, -right.abs()])[None]  # IoUs of 0, 1 and 0
+    (tilt,) = clicks._tilt(view, [target], candidates)
+    assert (tilt / clicks.TILT).tolist() == pytest.approx([-1 / 3, 2 / 3, -1 / 3], abs=1e-4)
 
 
 def test_the_base_is_untouched_and_nothing_that_sees_the_image_is_trained():

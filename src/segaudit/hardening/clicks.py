@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from segaudit.hardening.examples import Target
 from segaudit.hardening.losses import mask_loss
 from segaudit.hardening.views import View
+from segaudit.measurements.candidates import cell_iou
 from segaudit.models.decoder import Decoder
 from segaudit.models.prompts import Prompts
 
@@ -17,6 +18,8 @@ CORRECTIVE_SHARE, BOXED_SHARE = 0.4, 0.25
 """Of steps, those that anchor a later round; and of these, those that began with a box."""
 MOST_CORRECTIONS = 4
 SCORE_WEIGHT = 2.0
+TILT = 0.05
+"""How much score a candidate gains on its rivals for each unit of IoU by which it beats them."""
 
 
 def click_loss(
@@ -25,12 +28,20 @@ def click_loss(
     """For a first click on each of `targets`, or for a later round on the first of them."""
     with torch.no_grad():
         if rng.random() < CORRECTIVE_SHARE:
-            prompts = _later_round(base, view, targets[0], rng)
+            targets, prompts = targets[:1], _later_round(base, view, targets[0], rng)
         else:
             prompts = _first_clicks(view, targets, rng)
         wanted_logits, wanted_scores = view.decode(base, prompts)
+        wanted_scores[:, 1:] += _tilt(view, targets, wanted_logits[:, 1:])
     logits, scores = view.decode(decoder, prompts)
     return mask_loss(logits, wanted_logits.sigmoid()).mean() + SCORE_WEIGHT * F.l1_loss(scores, wanted_scores)
+
+
+def _tilt(view: View, targets: Sequence[Target], candidates: Tensor) -> Tensor:
+    """Candidates' scores often all but tie, and the least drift would swap them. Lean towards the label."""
+    maps = torch.stack([torch.stack([target.label, target.counted]) for target in targets])
+    ious = cell_iou(candidates, *view.of(maps).split(1, dim=1))
+    return TILT * (ious - ious.mean(1, keepdim=True))
 
 
 def _first_clicks(view: View, targets: Sequence[Target], rng: np.random.Generator) -> Prompts:
