@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,9 @@ import pandas as pd
 from segaudit.errors import SegauditError
 from segaudit.hardening.holdout import trained_groups
 from segaudit.measurements.drawn import is_detections
-from segaudit.models.catalogue import ModelSpec
 from segaudit.realism import PUBLISHED, Realism
 from segaudit.store import Store
-from segaudit.study import renewal, scheduling, tasks, trial, whole_volumes
+from segaudit.study import renewal, scheduling, settling, tasks, whole_volumes
 from segaudit.study.cluster import Cluster
 from segaudit.study.inputs import Data, Object, distinct_names, open_models, with_each_epoch
 from segaudit.study.jobs import Job, unload
@@ -26,18 +24,6 @@ from segaudit.tables import TABLES, TRIAL, ModelRecord, Request, Table, table_ca
 from segaudit.tables.base import Subject, Variant
 from segaudit.tables.masks import prompt_kind
 from segaudit.tables.sections import Size
-
-
-class _Settled(NamedTuple):
-    """A model after its trial, if it had one."""
-
-    spec: ModelSpec
-    mask_choice: str | None
-    notes: list[str]
-
-    @property
-    def needs_boxes(self) -> bool:
-        return "point" not in self.spec.prompts or self.spec.preprocessing in trial.TUNED_ON_BOXES
 
 
 class Planner:
@@ -137,70 +123,21 @@ class Planner:
         plan = self.plan(TRIAL.name)
         stored = self.store.read(TRIAL.name, plan.key)
         stored = stored.drop(columns=["model", "dataset", "id"], errors="ignore")
-        settled = [self._after_trial(spec, plan[plan.model == spec.name], stored) for spec in self.specs]
-        # Where one model must have boxes, all get them if they can, so that the comparison stays paired.
-        all_boxed = any(model.needs_boxes for model in settled)
-        all_boxed = all_boxed and all("box" in spec.prompts for spec in self.specs)
-        return [self._renewed(self._record(place, model, all_boxed)) for place, model in enumerate(settled)]
+        held_out = sum(data.held_out for data in self.data.values())
+        trained = sum(len(data.trained) for data in self.data.values())
+        settled = [
+            settling.after_trial(spec, self._whole_trials(plan[plan.model == spec.name], stored), held_out)
+            for spec in self.specs
+        ]
+        self._by_fingerprint |= {model.spec.fingerprint: model.spec for model in settled}
+        return [self._renewed(model) for model in settling.records(self.settings, settled, trained)]
 
-    def _after_trial(self, spec: ModelSpec, plan: pd.DataFrame, stored: pd.DataFrame) -> _Settled:
+    def _whole_trials(self, plan: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
+        """The rows of those objects on which every candidate was tried."""
         objects = pd.MultiIndex.from_frame(plan[["dataset", "id"]])
         incomplete = objects[~plan.key.isin(stored.key).to_numpy()]
         rows = TRIAL.select(plan[~objects.isin(incomplete)].merge(stored, on="key"))
-        if len(rows):
-            preprocessings = [self._by_fingerprint[weights].preprocessing for weights in rows.weights]
-            rows = rows.assign(preprocessing=preprocessings)
-            preprocessing, choice, notes = trial.decide(rows, spec.preprocessings)
-            if held_out := sum(data.held_out for data in self.data.values()):
-                notes.append(
-                    f"The trial's {held_out} images or patients are scored for no model. "
-                    "Give `preprocessing` and `mask_choice` to skip the trial."
-                )
-            return _Settled(spec.with_preprocessing(preprocessing), choice, notes)
-        if len(spec.preprocessings) > 1:
-            note = f"The preprocessing is assumed to be {spec.preprocessing}: no trial was made."
-            return _Settled(spec.with_preprocessing(spec.preprocessing), None, [note])
-        return _Settled(spec, None, [])
-
-    def _record(self, place: int, model: _Settled, all_boxed: bool) -> ModelRecord:
-        study, spec, notes = self.settings, model.spec, model.notes
-        self._by_fingerprint[spec.fingerprint] = spec
-        prompt = study.prompt or ("box" if all_boxed or model.needs_boxes else "deepest")
-        if prompt == "box" and not study.prompt:
-            tuned = "it" if model.needs_boxes else "another model"
-            notes = [*notes, f"Its prompt is the tight box, since {tuned} was tuned on boxes alone."]
-
-        if spec.record and study.score_trained:
-            notes = [*notes, "It is scored even on images that trained it, as `score_trained` asks."]
-        elif spec.record and (trained := sum(len(data.trained) for data in self.data.values())):
-            notes = [
-                *notes,
-                f"Images or patients that trained a model, and so are scored for none: {trained}.",
-            ]
-
-        def mask_choice(of_section: str | None, default: str) -> str:
-            of_model = study.models[place].mask_choice
-            return of_model or of_section or study.mask_choice or model.mask_choice or default
-
-        return ModelRecord(
-            name=spec.name,
-            prompts=spec.prompts,
-            differentiable=spec.differentiable,
-            prompt=prompt,
-            mask_choice=mask_choice(None, Table.mask_choice),
-            mask_choices={
-                name: mask_choice(getattr(study.section(table), "mask_choice", None), table.mask_choice)
-                for name, table in TABLES.items()
-            },
-            preprocessing=spec.preprocessing,
-            precision=spec.precision,
-            notes=notes,
-            source=spec.source,
-            licence=spec.licence,
-            fingerprint=spec.fingerprint,
-            is_checkpoint=spec.is_checkpoint,
-            hardened_from=spec.record.base if spec.record else "",
-        )
+        return rows.assign(preprocessing=[self._by_fingerprint[key].preprocessing for key in rows.weights])
 
     def _renewed(self, model: ModelRecord) -> ModelRecord:
         """A Python file's model, under the first fingerprint whose stored rows it still gives."""
