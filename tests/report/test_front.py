@@ -61,6 +61,13 @@ def test_three_epochs_can_be_chosen_among_from_24_lines():
     assert front.verdict(card).startswith("checkpoint-2000 is clearly best")
 
 
+def test_epochs_that_tie_but_beat_the_baseline_still_give_a_choice():
+    card = analysis.scorecard(Written({"base": 0, "early": 0.1, "late": 0.101}, tables=["primary"]))
+    (leader,) = card.leaders.itertuples()
+    assert leader.verdict == "unclear" and {leader.best, leader.runner_up} == {"early", "late"}
+    assert front.verdict(card).startswith(f"{leader.best} beats the baseline")
+
+
 def test_an_unclear_lead_gives_a_sample_that_would_settle_it():
     card = analysis.scorecard(Written({"a": 0, "b": 0.01}, tables=["primary"], noise=0.05))
     leader = card.leaders.iloc[0]

@@ -36,6 +36,24 @@ def _what_would_settle(leader: pd.Series) -> str:
     return f"about {leader.groups_needed:,.0f} images or patients, not {leader.groups:,}, would settle it"
 
 
+def _safe_choice(card: Scorecard) -> str:
+    """A model that leads where it clearly beats the baseline, and is nowhere clearly worse than it."""
+    quality = card.cells[card.cells.title.isin(card.leaders.title)]
+    harmed = quality.model[quality.value_verdict == "worse"]
+    gains = quality[(quality.value_verdict == "better") & ~quality.model.isin(harmed)]
+    gained = set(zip(gains.model, gains.title, strict=True))
+    leads = card.leaders[[(row.best, row.title) in gained for row in card.leaders.itertuples()]]
+    if leads.empty:
+        return ""
+    best = leads.best.value_counts(sort=False).idxmax()
+    leader, won = leads[leads.best == best].iloc[0], gains[gains.model == best]
+    columns = _titles(won) if len(won) == 1 else f"{len(won)} measures"
+    return (
+        f"{best} beats the baseline for {columns}, with no clear loss; "
+        f"against the runner-up, {_what_would_settle(leader)}."
+    )
+
+
 def verdict(card: Scorecard) -> str:
     """One sentence on which model to choose, or the sample that would tell."""
     if card.leaders.empty:
@@ -54,6 +72,8 @@ def verdict(card: Scorecard) -> str:
         return f"{'; '.join(clauses)}{rest}."
     if (undecided.verdict == "same").all():
         return "No model is best: the two leading ones score the same on every object."
+    if safe := _safe_choice(card):
+        return safe
     # The first column that differs, and not the closest to significance, which chance would pick.
     leader = undecided[undecided.verdict != "same"].iloc[0]
     lead = f'for "{leader.title}", {leader.best} leads {leader.runner_up} by {change(leader)}'
