@@ -18,6 +18,7 @@ lessons: .venv/installed-lab
 # Measure what the report's study files ask for and data/report lacks. It needs the datasets.
 report: .venv/installed
 	$(BIN)/segaudit run data/report/main/study.yml --no-book --out data/report/main
+	$(BIN)/segaudit run data/report/curves/study.yml --no-book --out data/report/curves
 	$(BIN)/segaudit run data/report/models/study.yml --no-book --out data/report/models
 	$(BIN)/segaudit run data/report/clicks/study.yml --no-book --out data/report/clicks
 	$(BIN)/segaudit run sample --no-book --out data/report/sample

@@ -19,6 +19,7 @@ parts:
       - file: attack
       - file: users
       - file: hardening
+      - file: repairs
   - caption: Lessons
     chapters:
       - file: 1_scoring_a_mask

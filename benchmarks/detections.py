@@ -1,8 +1,8 @@
-"""Score hardened models and their bases on DETR's boxes, in the COCO images that did not train them.
+"""Write DETR's boxes for a dataset, in COCO's format for results, which a study takes as `boxes`.
 
-python benchmarks/harden_detector.py --coco COCO --hardened out/hardened --out data/report/hardening-detector
+python benchmarks/detections.py COCO --held-out-from out/hardened/sam-vit-b-hardened --out detections.json
 
-It needs timm, for DETR's backbone. The detections are kept beside the hardened models, and a run carries on.
+It needs timm, for DETR's backbone.
 """
 
 import argparse
@@ -13,7 +13,6 @@ import torch
 from transformers import AutoImageProcessor, DetrForObjectDetection
 
 import segaudit as sa
-from segaudit import analysis
 from segaudit.hardening.holdout import trained_groups
 from segaudit.models.record import read_record
 
@@ -22,7 +21,6 @@ DETECTOR, LEAST_SCORE = "facebook/detr-resnet-50", 0.7
 
 @torch.no_grad()
 def detect(data, passed_over):
-    """In COCO's format for results."""
     processor = AutoImageProcessor.from_pretrained(DETECTOR)
     network = DetrForObjectDetection.from_pretrained(DETECTOR).eval()
     for objects in data.by_image():
@@ -37,29 +35,13 @@ def detect(data, passed_over):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--coco", required=True)
-    parser.add_argument("--models", nargs="+", default=["sam-vit-b", "sam2.1-tiny"])
-    parser.add_argument("--hardened", type=Path, default=Path("out/hardened"))
+    parser.add_argument("data")
+    parser.add_argument("--held-out-from", type=Path, required=True, help="a hardened model's folder")
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
 
-    data, boxes = sa.load_dataset(args.coco), args.hardened / "detections.json"
-    folders = {name: args.hardened / f"{name}-hardened" for name in args.models}
-    if not boxes.exists():
-        images = {
-            image for folder in folders.values() for image in read_record(folder / "model.safetensors").images
-        }
-        boxes.write_text(json.dumps(list(detect(data, trained_groups(data, images)))))
-
-    models = [str(source) for pair in folders.items() for source in pair]
-    settings = {"tables": ["users"], "objects": {"trial": 0}, "boxes": boxes}
-    study = sa.Study.open(out=args.hardened / "detector", models=models, data=args.coco, **settings).run()
-    rows = analysis.table(study, "users")
-    for name, folder in folders.items():
-        pair = rows[rows.model.isin([name, folder.name])]
-        print(analysis.means(pair, ["iou"]).round(3).to_string())
-        print(analysis.differences(pair, ["iou"], baseline=name).round(3).to_string())
-    study.copy_to(args.out)
+    data, record = sa.load_dataset(args.data), read_record(args.held_out_from / "model.safetensors")
+    args.out.write_text(json.dumps(list(detect(data, trained_groups(data, set(record.images))))))
 
 
 if __name__ == "__main__":

@@ -1,33 +1,31 @@
-"""Harden on a medical dataset and judge on other patients, beside the model that photographs hardened.
+"""Harden a model on a medical dataset, less the patients that `segaudit harden` would hold out.
 
-python benchmarks/harden_medical.py buid --photographs out/hardened/sam-vit-b-hardened --out FOLDER
+python benchmarks/harden_medical.py buid acdc --out out/hardened
 
-The training and the measurements are kept in --work, so a stopped run carries on.
+A study with such a model scores only those other patients. A model that is already in --out is passed over.
 """
 
 import argparse
 from pathlib import Path
 
 import segaudit as sa
-from segaudit.repairing import harden_and_plan
-from segaudit.report.hardening import findings
+from segaudit.hardening.holdout import split
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("--model", default="sam-vit-b")
-    parser.add_argument("--photographs", required=True, help="that model, from harden_photographs.py")
-    parser.add_argument("--work", type=Path, default=Path("out/hardened"))
-    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("data", nargs="+")
+    parser.add_argument("--model", default="sam2.1-tiny")
+    parser.add_argument("--out", type=Path, default=Path("out/hardened"))
     args = parser.parse_args()
 
-    folder = args.work / f"{args.model}-on-{Path(args.data).name}"
-    audit = harden_and_plan(folder, None, None, models=[args.model], data=[args.data]).run()
-    models = [entry.model_dump(exclude_none=True) for entry in audit.settings.models]
-    models.append({"source": args.photographs, "name": f"{args.model}-hardened-on-photographs"})
-    study = sa.Study.open(out=folder, models=models, tables=["repair"]).copy_to(args.out)
-    print("\n".join(findings(study)))
+    model = sa.load_model(args.model)
+    for data in map(sa.load_dataset, args.data):
+        folder = args.out / f"{model.name}-hardened-on-{data.name}"
+        if not (folder / "model.safetensors").exists():
+            training, held_out = split(data.draw(None))
+            file = sa.harden(model, training).save(folder)
+            print(f"{file}: {len(training)} objects trained it, and {len(held_out)} are held out.")
 
 
 if __name__ == "__main__":

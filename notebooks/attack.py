@@ -21,7 +21,7 @@ from segaudit.analysis import attacks, published
 from segaudit.plots import charts
 from segaudit.plots.style import UNIT, use_style
 from segaudit.report import box_conclusions, box_pictures, photographs
-from segaudit.report.parameters import open_example, open_study
+from segaudit.report.parameters import open_finished, open_study
 from segaudit.report.render import Finding, per_dataset, show
 
 # %% tags=["parameters"]
@@ -32,6 +32,7 @@ limit = None
 out = None
 device = None
 example = None  # a finished study to picture, if this one's photographs are absent
+curves = None  # a finished study to take the robustness curve from, in place of this one
 budget = None  # quote the search that is nearest to this budget, in place of the study's headline
 
 # %% tags=["hide-input"]
@@ -98,8 +99,15 @@ def draw_curve(points):
     return charts.bands(points, "budget", "iou", dashes="box", ylim=UNIT, **labels)
 
 
+curve_means = means
+if curves:
+    curve_means = analysis.means(attacks.searches(open_finished(curves)), ends, by=attacks.SEARCH)
 caption = "The robustness curve. Budget 0 is the tight box. Any bands are 95% intervals."
-show(per_dataset(draw_curve, attacks.curve(means)), "curve", caption)
+show(per_dataset(draw_curve, attacks.curve(curve_means)), "curve", caption)
+
+# %%
+apart = curve_means.drop(columns=["method", "budget", "enclosing"]) if curves else []
+show(apart, "curve", "The curve has a sample of its own. These are its searches.", empty="")
 
 # %% [markdown]
 # ## Does the ranking survive?
@@ -126,7 +134,7 @@ show(by_search.drop(columns="measure"), "ranking-by-search", "Differences in IoU
 # %%
 caption = f"Each model's largest drop in the quoted search. {photographs.COLOURS}"
 draw = partial(box_pictures.largest_drops, budget=budget)
-photographs.gallery(study, draw, "worst-boxes", caption, example=open_example(globals()))
+photographs.gallery(study, draw, "worst-boxes", caption, example=open_finished(example))
 
 # %% [markdown]
 # ## Beside the published figures

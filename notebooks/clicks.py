@@ -20,7 +20,7 @@ from segaudit.analysis.clicks import beside_segnext, by_round, with_every_start
 from segaudit.plots.charts import bands
 from segaudit.plots.style import use_style
 from segaudit.report import clicks as chapter
-from segaudit.report.parameters import open_example, open_study
+from segaudit.report.parameters import open_finished, open_study
 from segaudit.report.photographs import gallery
 from segaudit.report.render import Finding, per_dataset, show
 
@@ -36,7 +36,7 @@ setback = 0.05  # a click that lowers IoU by more than this has done real harm
 pictured_rounds = (1, 3, 20)
 
 # %% tags=["hide-input"]
-study, stand_in = open_study(globals()), open_example(globals())
+study, stand_in = open_study(globals()), open_finished(example)
 use_style()
 finding = Finding()
 

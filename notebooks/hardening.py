@@ -112,7 +112,7 @@ show(
     empty="These objects have no classes.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["optional"]
 # ## The robustness curve
 #
 # Training favours boxes of middling error, so the curve shows whether the gain holds for better and worse
@@ -129,7 +129,7 @@ searches = analysis.means(attacks.searches(study), ["iou_tight", "iou_min", "iou
 caption = "Budget 0 is the tight box. Any bands are 95% intervals."
 show(per_dataset(draw_curve, attacks.curve(searches)), "curve", caption)
 
-# %% [markdown]
+# %% [markdown] tags=["optional"]
 # ## The same heatmap
 #
 # `segaudit harden` maps the object on which the base falls furthest. That choice shows the fault at its

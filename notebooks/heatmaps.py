@@ -21,7 +21,7 @@ from segaudit.analysis import heatmaps
 from segaudit.plots.style import GUIDE, UNIT, by_model, legend_below, panel, use_style
 from segaudit.realism import PUBLISHED
 from segaudit.report import box_conclusions, box_pictures
-from segaudit.report.parameters import open_example, open_study
+from segaudit.report.parameters import open_finished, open_study
 from segaudit.report.render import Finding, per_dataset, show
 
 # %% tags=["parameters"]
@@ -44,7 +44,7 @@ maps = heatmaps.maps(study)
 cliffs = heatmaps.cliffs(maps, cliff_drop)
 cliffs["plausible"] = cliffs.ciou_loss <= largest_loss
 maps = heatmaps.with_cliffs(maps, cliffs)
-box_pictures.viewer(study, maps, largest_loss, example=open_example(globals()))
+box_pictures.viewer(study, maps, largest_loss, example=open_finished(example))
 
 # %% tags=["hide-input"]
 finding = Finding()

@@ -76,7 +76,7 @@ changes = analysis.differences(objects, ["iou", "precision", "recall", "boundary
 caption = "The model less its baseline. Holm's correction is among the models, for each measure."
 show(changes, "differences", caption, empty="")
 
-# %% [markdown]
+# %% [markdown] tags=["optional"]
 # ## By mask choice
 #
 # Above, each model uses its own mask choice. A fine-tune often changes only the single-mask output, which

@@ -23,7 +23,7 @@ from segaudit.analysis import published
 from segaudit.plots import charts
 from segaudit.plots.style import UNIT, by_model, legend_below, panel, use_style
 from segaudit.report import conclusions, photographs
-from segaudit.report.parameters import open_example, open_study
+from segaudit.report.parameters import open_finished, open_study
 from segaudit.report.render import Finding, per_dataset, show
 
 # %% tags=["parameters"]
@@ -128,7 +128,7 @@ def draw_tolerance(rows):
 
 show(per_dataset(draw_tolerance, curves), "tolerance", "Boundary F1, with any 95% intervals.", empty="")
 
-# %% [markdown]
+# %% [markdown] tags=["optional"]
 # ## Whole volumes
 #
 # Where the images are slices, a class's masks are stacked and scored once in 3D. That weighs a slice by its
@@ -233,7 +233,7 @@ def best_to_worst(pictured):
     return pictures
 
 
-photographs.gallery(study, best_to_worst, "gallery", photographs.COLOURS, example=open_example(globals()))
+photographs.gallery(study, best_to_worst, "gallery", photographs.COLOURS, example=open_finished(example))
 
 # %% [markdown]
 # ## Time and memory
@@ -265,7 +265,7 @@ show(analysis.summarise(timings, cost), "cost", "Over all timed runs.", forms=fo
 machines = timings.filter(["model", "implementation", "hardware", "memory_kind"]).drop_duplicates()
 show(machines, "hardware", "What was timed, and whose memory was counted.", empty="")
 
-# %% [markdown]
+# %% [markdown] tags=["optional"]
 # ## Beside the published STT-B study
 #
 # This chapter follows an independent study of Segment This Thing {cite:p}`schmidt2025` on Oxford-IIIT Pet

@@ -28,7 +28,7 @@ from segaudit.analysis import users
 from segaudit.plots.style import UNIT, by_model, legend_below, panel, use_style
 from segaudit.realism import PUBLISHED
 from segaudit.report import box_conclusions, box_pictures, photographs
-from segaudit.report.parameters import open_example, open_study
+from segaudit.report.parameters import open_finished, open_study
 from segaudit.report.render import Finding, per_dataset, show
 
 # %% tags=["parameters"]
@@ -127,7 +127,7 @@ show(per_source(draw_ious, boxes), "ious", "The IoU of every box's mask.", empty
 
 # %%
 caption = "The object on which each model's IoU varies most. The true outline is yellow."
-photographs.gallery(study, box_pictures.widest_spreads, "boxes", caption, example=open_example(globals()))
+photographs.gallery(study, box_pictures.widest_spreads, "boxes", caption, example=open_finished(example))
 
 # %% [markdown]
 # ## The boxes' errors
@@ -173,7 +173,7 @@ def draw_costs(rows):
 
 show(per_source(draw_costs, boxes[~boxes.failed]), "costs", "What each box gives, a dot a box.", empty="")
 
-# %% [markdown]
+# %% [markdown] tags=["optional"]
 # ## By device
 #
 # BREPS reports that boxes drawn on phones are worse than those drawn on desktops, and give worse masks.

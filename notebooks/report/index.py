@@ -33,45 +33,41 @@ def which_is_better(rows, column):
     row = analysis.overall(analysis.differences(rows, [column])).iloc[0]
     if row.verdict in ("better", "worse"):
         return f"{row.model} is {row.verdict} than {row.baseline}: {change(row)}"
-    return f"the two cannot be told apart: {change(row)}"
+    return f"{row.model} cannot be told apart from {row.baseline}: {change(row)}"
 
 
 paper = analysis.table(main, "attack").query("method == 'paper'")
-verdicts = {analysis.differences(rows, ["iou_min"]).verdict.iloc[0] for rows in (attacks, paper)}
-is_reversed = verdicts == {"better", "worse"}
-caveat = ", though another way to seek such boxes reverses that" if is_reversed else ""
 falls = (f"from {row.iou_tight:.3f} to {row.iou_min:.3f} for {row.model}" for row in boxes.itertuples())
 ATTACKS = "attack.html#table-attack-headline"
 answers = {
     f"From one click, {which_is_better(pets, 'iou')}.": "primary.html#table-primary-headline",
     f"From a perfect box, {which_is_better(attacks, 'iou_tight')}. "
-    f"From a sloppy one, {which_is_better(attacks, 'iou_min')}{caveat}.": ATTACKS,
+    f"From a sloppy one, {which_is_better(attacks, 'iou_min')}.": ATTACKS,
     f"A sloppy box takes IoU {listing(falls)}. "
     "It is the worst found among boxes that are as accurate as a median person's.": ATTACKS,
 }
 
-repair = Study.open(out=ROOT / "data/report/hardening")
-repaired = analysis.headline(repair, "repair")
-means = analysis.overall(analysis.means(repaired, ["iou_min"])).set_index("model")
-bases = ["sam-vit-b", "sam2.1-tiny"]
+repaired = analysis.headline(Study.open(out=ROOT / "data/report/hardening"), "repair")
+means = analysis.overall(analysis.means(repaired, ["iou_min"]))
+detected = analysis.headline_means(Study.open(out=ROOT / "data/report/repairs/detector"), "users")
 
 
 def moved(means, column):
     """From each base to its hardened model."""
-    values = means[column]
+    values = means.set_index("model")[column]
     return listing(
-        f"from {values[base]:.3f} to {values[f'{base}-hardened']:.3f} for {base}" for base in bases
+        f"from {values[base]:.3f} to {values[f'{base}-hardened']:.3f} for {base}" for base in clicks.model
     )
 
 
-said = f"Hardening, a few minutes of training, takes a sloppy box's IoU {moved(means, 'iou_min')}."
+said = "Hardening is a few minutes of training."
+said += f" On another set of objects, it takes a sloppy box's IoU {moved(means, 'iou_min')}."
 answers[said] = "hardening.html#table-remedies"
-clicked = analysis.overall(analysis.means(repaired, ["iou_at_1"])).set_index("model")
 said = (
-    f"It can cost clicks: one click's IoU goes {moved(clicked, 'iou_at_1')}. "
-    f"That test is small, with {count(int(clicked.objects.max()), 'object')}."
+    "Its price is that a box may no longer pick out one object from among others. In crowded scenes, a "
+    f"detector's boxes go {moved(detected, 'iou')}."
 )
-answers[said] = "hardening.html#table-clicks"
+answers[said] = "repairs.html#table-detector"
 show(answers, "answers", links=answers)
 
 # %% tags=["hide-input"]
@@ -105,13 +101,12 @@ show(glance, "glance", f"Mean IoU. {extent}", titles=prompts, links=links)
 
 # %% [markdown]
 # ## More on boxes
-#
-# These sloppy boxes come from a weaker search than segaudit's default, so the true falls are larger.
 
 # %% tags=["hide-input"]
 findings = {}
 
-order = "reverses the two models' order" if is_reversed else "gives another comparison"
+leads = {analysis.differences(rows, ["iou_min"]).difference.iloc[0] > 0 for rows in (attacks, paper)}
+order = "reverses the two models' order" if len(leads) == 2 else "keeps the two models' order"
 said = (
     f"The BREPS paper's own attack, whose boxes have no limit on their error, {order}. "
     f"Under it, {which_is_better(paper, 'iou_min')}."
@@ -135,7 +130,8 @@ findings[said] = "users.html#table-users-headline"
 show(findings, "boxes", links=findings)
 
 # %% [markdown]
-# {doc}`models` asks whether a larger model is more robust.
+# {doc}`models` asks whether a larger model is more robust. {doc}`Another page <repairs>` tries the
+# hardened models under a stronger attack, and on medical images.
 #
 # ## More on clicks
 

@@ -102,7 +102,8 @@ show(weights, "weights", "All are their makers' published weights. Memory is the
 # ## Limits
 #
 # - One dataset of large, clear objects says little about small ones, or about medical images.
-# - A found minimum is only an upper bound on the true one.
+# - A found minimum is only an upper bound on the true one. These come from a weaker search than those of
+#   {doc}`attack`, so the two pages' worst boxes do not compare.
 # - Times are from a CPU. A GPU can order the models differently.
 # - The other {doc}`families <manual/families>` are absent, since their weights were not to be had.
 

@@ -18,6 +18,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from segaudit import Study, analysis
+from segaudit.analysis import repair
 from segaudit.bundle import ROOT
 from segaudit.cli import app
 from segaudit.report.contents import Contents
@@ -76,6 +77,18 @@ def test_the_readme_repeats_the_stored_findings(main):
     for prompt, rows, column in (("one click", clicks, "iou"), ("a sloppy box", boxes, "iou_min")):
         means = rows.groupby(["model", "dataset"])[column].mean().groupby("model").mean()
         assert re.search(rf"{prompt} \| {means['sam-vit-b']:.3f} [^|]+\| {means['sam2.1-tiny']:.3f} ", quoted)
+
+
+def test_the_readme_and_the_manual_repeat_the_stored_hardening():
+    readme, manual = ((ROOT / name).read_text("utf-8") for name in ("README.md", "book/manual/hardening.md"))
+    rows = plain_rows("hardening", "repair").query("remedy == 'best_score'")
+    means = rows.groupby("model")[["iou_tight", "iou_users", "iou_min", "iou_at_1", "iou_at_5"]].mean()
+    assert len(means) == 4
+    for _, row in means.iterrows():
+        assert " | ".join(f"{value:.3f}" for value in row) in manual
+    for base in ("sam-vit-b", "sam2.1-tiny"):
+        before, after = means.iou_min[[base, f"{base}-hardened"]]
+        assert f"from {before:.2f} to {after:.2f}" in " ".join(readme.split())
 
 
 @pytest.mark.parametrize(
@@ -148,6 +161,12 @@ def test_the_ranking_agrees_with_scipy(main):
     )
 
 
+def test_the_changes_of_hardening_keep_each_datasets_rows_together():
+    study = Study.open(out=REPORT / "hardening")
+    datasets = repair.changes(repair.rows(study), repair.bases(study)).dataset
+    assert list(datasets[datasets != datasets.shift()]) == [analysis.POOLED, "grabcut", "berkeley"]
+
+
 def test_photographs_are_shown_where_they_are_present(fixtures, main, monkeypatch):
     monkeypatch.setenv("SEGAUDIT_DATA", str(fixtures / "data"))
     page = run_chapter("primary", main)
@@ -182,6 +201,11 @@ def test_each_claim_has_an_anchor_a_source_and_its_evidence(claims, articles):
     for name, claim in claims["claims"].items():
         box = articles["claims.html"].find(id=f"text-{name}")
         assert claim["source"] in box.text and claim["verdict"] in box.text and box.a["href"]
+
+
+def test_a_section_with_nothing_to_show_is_left_off_its_page(articles):
+    headings = [heading.get_text().rstrip("#") for heading in articles["primary.html"]("h2")]
+    assert "Whole volumes" not in headings and "Beside the published STT-B study" in headings
 
 
 def numbers_in(cells):

@@ -11,7 +11,7 @@ from segaudit import SegauditError, Study, report
 from segaudit.bundle import ROOT
 from segaudit.report import book, execute, site
 from segaudit.report.contents import Contents
-from segaudit.report.parameters import PARAMETERS, open_example, open_study
+from segaudit.report.parameters import PARAMETERS, open_finished, open_study
 
 THEIRS = ("html/.git/HEAD", "html/CNAME", "html/_static/logo.png", "executed/mine.ipynb", ".book/draft.md")
 
@@ -142,4 +142,4 @@ def test_a_study_that_comes_with_segaudit_is_named_without_a_path():
     )
     execute.set_defaults(notebook, {"example": "bundled:data/report/sample", "absent": "x"})
     exec(notebook.cells[0].source, namespace := {})
-    assert namespace["out"] is None and open_example(namespace).out == ROOT / "data/report/sample"
+    assert namespace["out"] is None and open_finished(namespace["example"]).out == ROOT / "data/report/sample"

@@ -98,11 +98,11 @@ def test_the_manuals_table_from_outside_is_planned_run_stored_verified_gated_and
         elsewhere.table("mirror")
 
 
-RENEWED = [("attack", "budgets"), ("attack", "method")]
-"""Tables, with a key of their variants, whose version rose on purpose since the report was stored."""
+RENEWED = [("models", "attack")]
+"""Studies, with a table whose version rose on purpose since they were stored."""
 
 
-@pytest.mark.parametrize("name", ["main", "models", "sample"])
+@pytest.mark.parametrize("name", ["main", "curves", "models", "sample"])
 def test_the_stored_report_opens_whole_and_plans_its_own_keys(name):
     manifest = Manifest.read(folder := ROOT / "data" / "report" / name)
     settings, study = manifest.settings, Study.open(out=folder)
@@ -115,14 +115,13 @@ def test_the_stored_report_opens_whole_and_plans_its_own_keys(name):
                 model, settings.section(table), choice, settings.seed, manifest.realism, None, False
             )
             stored = plan[plan.model == model.name]
-            planned = {}
+            planned = set()
             for task in stored.drop_duplicates(["dataset", "id"]).itertuples():
                 for common in table.variants(request):
                     variant = table.for_object(common, request, Subject(task.rank, None))
                     if variant is None:
                         continue
                     parts = task.weights, task.object, task.id, tasks.as_json(variant)
-                    planned[tasks.key(table.name, table.version_of(variant), *parts)] = variant
+                    planned.add(tasks.key(table.name, table.version_of(variant), *parts))
             assert len(planned) == len(stored)
-            for key in planned.keys() - set(stored.key):
-                assert any(table.name == name and mark in planned[key] for name, mark in RENEWED)
+            assert planned == set(stored.key) or (name, table.name) in RENEWED

@@ -7,8 +7,13 @@ models:
   - $SEGAUDIT_HARDENED/sam-vit-b-hardened
   - sam2.1-tiny
   - $SEGAUDIT_HARDENED/sam2.1-tiny-hardened
-data: [grabcut]
-tables: [repair]
-objects: {repair: 11, trial: 0}
+data:
+  # The map is of the object on which the bases fall furthest.
+  - {source: grabcut, objects: {attack: 10, heatmap: [person1]}}
+  - berkeley
+tables: [repair, attack, heatmap]
+objects: {repair: 50, attack: 0, heatmap: 0, trial: 0}
 repair: {searched: [best_score]}
+attack: {methods: [bounded], enclosing: []}
+heatmap: {step: 6, mask_choice: best_score}
 encodings_gb: 0

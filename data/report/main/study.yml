@@ -23,5 +23,6 @@ data:
   - {source: acdc, objects: {heatmap: ["patient041_frame01/003#1"]}}
   - buid
   - medscribble
-attack: {evaluations: 80}
+# The other budgets, and enclosing boxes, are in ../curves.
+attack: {budgets: [0.5], enclosing: []}
 heatmap: {window: all}

@@ -39,7 +39,8 @@ def changes(measured: pd.DataFrame, base_of: dict[str, str], tolerance: float = 
     found = [part for part in found if len(part)]
     if not found:
         return pd.DataFrame(columns=["dataset", "model", "remedy", "measure", "difference", "outcome"])
-    result = pd.concat(found, ignore_index=True)
+    result = pd.concat(found)
+    result = result.iloc[pd.factorize(result.dataset)[0].argsort(kind="stable")].reset_index(drop=True)
     gain = result.difference.where(result.measure != "score_error", -result.difference)
     result["outcome"] = "held"
     result.loc[result.verdict == "better", "outcome"] = "gained"

@@ -111,7 +111,6 @@ def open_study(namespace: Mapping[str, Any]) -> Study:
     return Study.open(study_file, models=model, data=data, limit=limit, out=folder, device=device)
 
 
-def open_example(namespace: Mapping[str, Any]) -> Study | None:
-    """The finished study that the `example` parameter names, to picture when a study's data is absent."""
-    example = namespace.get("example")
-    return Study.open(out=_folder_at(example)) if is_given(example) else None
+def open_finished(address: Any) -> Study | None:
+    """The finished study that a parameter such as `example` names, if it is set."""
+    return Study.open(out=_folder_at(address)) if is_given(address) else None

@@ -48,18 +48,37 @@ def _fold_set_up(notebook: NotebookNode) -> None:
     notebook.cells = [cell for cell in cells if cell not in imports]
 
 
+def _fold_empty_sections(notebook: NotebookNode) -> None:
+    """Of an `optional` section with no table or picture, only the code stays, which later cells may need."""
+    sections: list[list[NotebookNode]] = [[]]
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown" and cell.source.startswith("## "):
+            sections.append([])
+        sections[-1].append(cell)
+
+    notebook.cells = sections[0]
+    for section in sections[1:]:
+        outputs = [output.get("data", {}) for cell in section for output in cell.get("outputs", ())]
+        is_empty = not any("<figure" in output.get("text/html", "") for output in outputs)
+        if is_empty and "optional" in section[0].metadata.tags:
+            code = "\n\n".join(cell.source for cell in section if cell.cell_type == "code")
+            section = [nbformat.v4.new_code_cell(code, metadata={"tags": ["hide-input"]})]
+        notebook.cells += section
+
+
 def _as_page(
     name: str, executed: NotebookNode, pages: Collection[str]
 ) -> tuple[NotebookNode, dict[str, bytes]]:
     """The notebook as Jupyter Book should see it, and the pictures and downloads taken out of it."""
     notebook = copy.deepcopy(executed)
+    _fold_empty_sections(notebook)
     files: dict[str, bytes] = {}
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = _without_dead_references(cell.source, pages)
-        if "solution" in cell.metadata.tags:
-            cell.metadata.tags.append("hide-cell")
-            prompts = {"code_prompt_show": "Solution", "code_prompt_hide": "Hide"}
+        for tag in {"solution", "check"}.intersection(cell.metadata.tags):
+            cell.metadata.tags = ["hide-cell"]
+            prompts = {"code_prompt_show": tag.capitalize(), "code_prompt_hide": "Hide"}
             cell.metadata.setdefault("mystnb", {}).update(prompts)
         for output in cell.get("outputs", ()):
             if "text/html" in output.get("data", ()):

@@ -18,7 +18,7 @@ VERDICTS = ("better", "worse")
 """The words that get a colour."""
 _TITLES = {"p": "p (Holm)"}
 _FORMS = {"p": ".4f", "difference": "+.3f"}
-_MOST_OPEN_ROWS = 20
+_MOST_OPEN_ROWS = 16
 _LATEX_SIGNS = str.maketrans(
     {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 )

@@ -1,0 +1,10 @@
+# The last model is from benchmarks/harden_medical.py. No model is scored on the patients that trained it.
+title: Hardened on cardiac MRI
+models:
+  - sam2.1-tiny
+  - {source: $SEGAUDIT_HARDENED/sam2.1-tiny-hardened, name: hardened-on-photographs}
+  - {source: $SEGAUDIT_HARDENED/sam2.1-tiny-hardened-on-acdc, name: hardened-on-acdc}
+data: acdc
+tables: [repair]
+objects: {repair: 30, trial: 0}
+repair: {searched: [best_score]}
