@@ -15,18 +15,7 @@ from torch.nn import functional as F
 
 from segaudit.models import devices
 from segaudit.models.frame import Frame
-from segaudit.models.lowrank import (
-    Dense,
-    Factors,
-    ImageTokens,
-    Keys,
-    Shared,
-    Update,
-    Values,
-    scaled_and_shifted,
-    split_heads,
-    sum_of_products,
-)
+from segaudit.models.lowrank import Dense, Factors, ImageTokens, Keys, Shared, Update, Values, split_heads
 from segaudit.models.prompts import Prompts
 
 Function = Callable[[Tensor], Tensor]
@@ -219,14 +208,14 @@ class Decoder:
         coefficients = F.pad(x.flatten(1, 2).mT, (0, 0, 0, 1), value=1).contiguous()
         identity = torch.eye(coefficients.shape[1], dtype=x.dtype, device=x.device)
         count = len(prompts)
-        return Factors(None, [coefficients.expand(count, -1, -1)], [identity.expand(count, 1, -1, -1)])
+        return Factors(None, coefficients.expand(count, -1, -1), [identity.expand(count, 1, -1, -1)])
 
     def transform(
         self, prepared: Prepared, prompt: Tensor, earlier: Factors | None = None
     ) -> tuple[Tensor, ImageTokens]:
         """The two-way transformer: the output tokens from the score token on, and the image tokens."""
         tokens = prompt
-        image: ImageTokens = earlier or Factors(None, [], [])
+        image: ImageTokens = earlier or Factors(None, None, [])
         for depth, (among, to_image, mlp, to_tokens, norms) in enumerate(self.layers):
             placed = tokens + prompt if depth else tokens
             q, k, v = (
@@ -259,8 +248,8 @@ class Decoder:
         for x, fine in zip(self._coarse(prepared, image, block), prepared.fine.split(block), strict=True):
             x = x.unflatten(2, (4, -1))
             x = _gelu(F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps))
-            x = (x @ matrix).add_(fine).view(count, -1, channels)
-            logits.append(_Filtered.apply(filters, x) if x.requires_grad else filters @ _gelu(x).mT)
+            x = _gelu((x @ matrix).add_(fine)).view(count, -1, channels)
+            logits.append(_Filtered.apply(filters, x) if x.requires_grad else filters @ x.mT)
         order = _pixel_order(rows, columns, filters.device)
         pixels = torch.cat(logits, dim=2).flatten(0, 1).index_select(1, order)
         return pixels.view(count, masks, 4 * rows, 4 * columns)
@@ -279,31 +268,28 @@ class Decoder:
             ):
                 yield torch.baddbmm(added, tokens, matrix)
             return
-        assert image.scale is not None
+        assert image.scale is not None and image.coefficients is not None
+        scales, coefficients = (visible(x, 2).split(block, 2) for x in (image.scale, image.coefficients))
         vectors = image.rows(bases)
-        blocks = (visible(x, 2).split(block, 2) for x in (image.scale, *image.coefficients))
-        for added, base, scale, *weights in zip(shift.split(block), fixed.split(block), *blocks, strict=True):
-            x = sum_of_products([part.mT for part in weights], vectors).add_(base)
-            yield scaled_and_shifted(x, scale.mT, added)
+        for added, base, scale, weights in zip(
+            shift.split(block), fixed.split(block), scales, coefficients, strict=True
+        ):
+            yield torch.addcmul(added, scale.mT, base).baddbmm_(weights.mT, vectors)
 
 
 class _Filtered(torch.autograd.Function):
-    """`filters @ gelu(x).mT`, for a few filters (N, M, 32) and many pixels (N, P, 32).
-
-    Its gradient makes the activations again, which is quicker than fetching them from memory.
-    """
+    """`filters @ x.mT`, for a few filters (N, M, 32) and many pixels (N, P, 32), with a quick gradient."""
 
     @staticmethod
     def forward(context: Any, filters: Tensor, x: Tensor) -> Tensor:
         context.save_for_backward(filters, x)
-        return filters @ F.gelu(x).mT
+        return filters @ x.mT
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         filters, x = context.saved_tensors
-        to_filters = gradient @ F.gelu(x)
         to_pixels = gradient.mT * filters if filters.shape[1] == 1 else gradient.mT @ filters
-        return to_filters, torch.ops.aten.gelu_backward(to_pixels, x, grad_input=to_pixels)
+        return gradient @ x, to_pixels
 
 
 def _gelu(x: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 Attention from P = 4,096 image tokens to T prompt tokens, with 8 heads, adds a term of rank 8 T to the image.
 A layer norm then scales each token and shifts each channel. So after any number of layers the tokens are
 
-    X = shift + scale * (fixed + the sum, over layers, of coefficients.T @ (values @ basis))
+    X = scale * fixed + shift + the sum, over layers, of coefficients.T @ (values @ basis)
 
 `fixed`, `shift` and each `basis` depend on the image and the weights alone (`Shared`); the rest depends on
 the prompt (`Factors`). Every product with a weight matrix is taken once an image, on the shared part.
@@ -15,7 +15,6 @@ The cost grows with the square of the rank. So for a prompt of many clicks the f
 multiplies the sum out, and from there on the tokens are `Dense`.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -31,8 +30,8 @@ class Factors(NamedTuple):
 
     scale: Tensor | None
     """(N, 1, P), or None before the first layer norm."""
-    coefficients: list[Tensor]
-    """For each term, (N, heads * T, P)."""
+    coefficients: Tensor | None
+    """(N, R, P): `heads * T` rows for each term in turn, or None before the first term."""
     values: list[Tensor]
     """For each term, (N, heads, T, head width + 1); the last column is 1, and carries biases."""
 
@@ -41,9 +40,9 @@ class Factors(NamedTuple):
         present = bases[len(bases) - len(self.values) :]
         return [per_head(values, basis) for values, basis in zip(self.values, present, strict=True)]
 
-    def rows(self, bases: list[Tensor]) -> list[Tensor]:
-        """For each term, (N, heads * T, C): the vectors that its coefficients weigh."""
-        return [term.flatten(1, 2) for term in self.terms(bases)]
+    def rows(self, bases: list[Tensor]) -> Tensor:
+        """(N, R, C): the vectors that the coefficients weigh."""
+        return torch.cat([term.flatten(1, 2) for term in self.terms(bases)], dim=1)
 
 
 class Dense(NamedTuple):
@@ -85,21 +84,7 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(-1, (heads, -1)).transpose(-2, -3)
 
 
-def sum_of_products(lefts: Iterable[Tensor], rights: Iterable[Tensor]) -> Tensor:
-    """Of batches of matrices, pair by pair."""
-    (left, right), *others = zip(lefts, rights, strict=True)
-    total = left.bmm(right)
-    for left, right in others:
-        total.baddbmm_(left, right)
-    return total
-
-
-def scaled_and_shifted(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    """It may use up `x`."""
-    return torch.addcmul(shift, x, scale, out=None if torch.is_grad_enabled() else x)
-
-
-def _transposed(x: Tensor) -> Tensor:
+def transposed(x: Tensor) -> Tensor:
     """`x.mT`, whose gradient comes back contiguous. Adding up gradients of mixed layouts is slow."""
     return x.flatten().view(x.shape).mT
 
@@ -129,14 +114,13 @@ class Keys:
             else:
                 keys = F.linear(image.tokens, self.weight.flatten(0, 1))
                 scores = queries @ split_heads(keys, heads).mT
-        elif not image.coefficients:  # in the layout that `per_head` left, which spares a copy
+        elif image.coefficients is None:  # in the layout that `per_head` left, which spares a copy
             return shared.transpose(0, 1).softmax(dim).transpose(0, 1)
         else:
-            mixed = [(queries @ split_heads(rows, heads).mT).flatten(1, 2) for rows in image.rows(self.bases)]
-            scores = sum_of_products(mixed, image.coefficients).unflatten(1, (heads, -1))
+            mixed = (queries @ split_heads(image.rows(self.bases), heads).mT).flatten(1, 2)
+            scores = (mixed @ image.coefficients).unflatten(1, (heads, -1))
             if image.scale is not None and self.fixed is not None:
-                scores = _plus(scores, per_head(queries, self.fixed))
-                return scaled_and_shifted(scores, image.scale[:, None], shared).softmax(dim)
+                scores = _plus_product(scores, per_head(queries, self.fixed), image.scale[:, None])
         return _plus(scores, shared).softmax(dim)
 
 
@@ -149,7 +133,7 @@ class Values:
         self.weight = layer.weight.unflatten(0, (heads, -1))
 
     def average(self, weights: Tensor, image: ImageTokens) -> Tensor:
-        """Weights (N, heads, T, P), which sum to 1 over P and may be used up -> (N, heads, T, head width)."""
+        """Weights (N, heads, T, P), which sum to 1 over P -> (N, heads, T, head width)."""
         heads = weights.shape[1]
         if isinstance(image, Dense):
             if _folds(weights, self.weight):
@@ -157,13 +141,12 @@ class Values:
                 return per_head(averages, self.weight.mT) + self.shift
             values = F.linear(image.tokens, self.weight.flatten(0, 1))
             return weights @ split_heads(values, heads) + self.shift
-        if image.scale is not None:
-            weights = _times(weights, image.scale[:, None])
-        total = per_head(weights, self.fixed) + self.shift
-        for coefficients, rows in zip(image.coefficients, image.rows(self.bases), strict=True):
-            mixed = (weights.flatten(1, 2) @ _transposed(coefficients)).unflatten(1, (heads, -1))
-            total = total + mixed @ split_heads(rows, heads)
-        return total
+        scaled = weights if image.scale is None else weights * image.scale[:, None]
+        total = per_head(scaled, self.fixed) + self.shift
+        if image.coefficients is None:
+            return total
+        mixed = (weights.flatten(1, 2) @ transposed(image.coefficients)).unflatten(1, (heads, -1))
+        return total + mixed @ split_heads(image.rows(self.bases), heads)
 
 
 class Update:
@@ -183,12 +166,12 @@ class Update:
         values = F.pad(values, (0, 1), value=1)
         if isinstance(image, Dense):
             return self._dense(weights, values, image.tokens.clone())
-        earlier = sum(coefficients.shape[1] for coefficients in image.coefficients)
+        earlier = 0 if image.coefficients is None else image.coefficients.shape[1]
         if self.start is None or earlier + weights.shape[1] * weights.shape[2] <= MOST_RANK:
             return self._factored(weights, values, image)
-        tokens = self.start.repeat(len(weights), 1, 1)
-        for coefficients, rows in zip(image.coefficients, image.rows(self.bases[:-1]), strict=True):
-            tokens.baddbmm_(coefficients.mT, rows)
+        if image.coefficients is None:
+            return self._dense(weights, values, self.start.repeat(len(weights), 1, 1))
+        tokens = torch.baddbmm(self.start, image.coefficients.mT, image.rows(self.bases[:-1]))
         return self._dense(weights, values, tokens)
 
     def _dense(self, weights: Tensor, values: Tensor, tokens: Tensor) -> Dense:
@@ -202,23 +185,28 @@ class Update:
         return Dense(F.layer_norm(tokens, tokens.shape[-1:], self.norm.weight, None, self.norm.eps))
 
     def _factored(self, weights: Tensor, values: Tensor, image: Factors) -> Factors:
-        scale = image.scale
-        added = weights if scale is None else _times(weights, scale[:, None].reciprocal())
-        image = Factors(scale, [*image.coefficients, added.flatten(1, 2)], [*image.values, values])
-        square = self._squared_lengths(image)
-        variance = (square if scale is None else square * scale.square()) / len(self.norm.weight)
-        inverse = torch.rsqrt(variance.clamp(min=0) + self.norm.eps)
-        return image._replace(scale=inverse if scale is None else scale * inverse)
+        scale, old = image.scale, image.coefficients
+        new, new_rows = weights.flatten(1, 2), per_head(values, self.bases[-1]).flatten(1, 2)
+        # A token's variance is the squared length of a sum: its terms' own, and twice each pair's product.
+        square = self.square if scale is None else scale.square() * self.square
+        pairs = (new_rows @ new_rows.mT) @ new
+        if old is not None:
+            old_rows = image.rows(self.bases[:-1])
+            pairs.baddbmm_(2 * new_rows @ old_rows.mT, old)
+            old_pairs = (old_rows @ old_rows.mT) @ old
+            square = square + _weighed(old, old_pairs, image.terms(self.cross[:-1]), scale)
+        square = square + _weighed(new, pairs, [per_head(values, self.cross[-1])], scale)
+        inverse = torch.rsqrt(square.clamp(min=0) / new_rows.shape[-1] + self.norm.eps)
+        coefficients = new * inverse if old is None else _times(torch.cat([old, new], dim=1), inverse)
+        return Factors(inverse if scale is None else scale * inverse, coefficients, [*image.values, values])
 
-    def _squared_lengths(self, image: Factors) -> Tensor:
-        """(N, 1, P), before their scale: each term's own, and twice each pair's product."""
-        square, rows = self.square, image.rows(self.bases)
-        for term, cross in enumerate(image.terms(self.cross)):
-            grams = [2 * rows[term] @ other.mT for other in rows[:term]] + [rows[term] @ rows[term].mT]
-            pairs = sum_of_products(grams, image.coefficients[: term + 1])
-            pairs = _plus(pairs.view(cross.shape), cross).reshape(pairs.shape)
-            square = square + _times(pairs, image.coefficients[term]).sum(1, keepdim=True)
-        return square
+
+def _weighed(coefficients: Tensor, pairs: Tensor, crosses: list[Tensor], scale: Tensor | None) -> Tensor:
+    """(N, 1, P): the sum over rows of `coefficients * (pairs + scale * crosses)`. It uses up `pairs`."""
+    cross = crosses[0] if len(crosses) == 1 else torch.cat([x.flatten(1, 2) for x in crosses], 1)[:, None]
+    pairs = pairs.view(cross.shape)
+    pairs = _plus(pairs, cross) if scale is None else _plus_product(pairs, cross, scale[:, None])
+    return _times(pairs.reshape(coefficients.shape), coefficients).sum(1, keepdim=True)
 
 
 # In place, unless a gradient is wanted: then an edit to a view would cost a copy of the whole.
@@ -230,3 +218,7 @@ def _plus(x: Tensor, y: Tensor) -> Tensor:
 
 def _times(x: Tensor, y: Tensor) -> Tensor:
     return x * y if torch.is_grad_enabled() else x.mul_(y)
+
+
+def _plus_product(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
+    return x.addcmul(y, z) if torch.is_grad_enabled() else x.addcmul_(y, z)
