@@ -151,6 +151,14 @@ def test_labelmes_shapes(tmp_path):
     assert data.skipped == [("b", "image with no mask"), ("a#4", "annotation with no mask")]
 
 
+@pytest.mark.parametrize("label", [None, ""])
+def test_a_labelme_shape_with_no_label_has_no_class(tmp_path, label):
+    write(tmp_path / "a.png", PHOTO)
+    write_json(tmp_path / "a.json", {"shapes": [shape(label, BAR_CORNERS)], "imagePath": "a.png"})
+    data = sa.load_dataset(tmp_path)
+    assert same_masks(data, BAR) and data.labels == [None]
+
+
 @pytest.mark.parametrize("place", ["embedded", "images/a.png", "../elsewhere/x.png"])
 def test_labelmes_image_is_found(tmp_path, place):
     content = {"shapes": [shape("rod", BAR_CORNERS)], "imagePath": "..\\" + place.replace("/", "\\")}

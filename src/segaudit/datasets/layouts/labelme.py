@@ -35,14 +35,15 @@ class LabelmeImage(Outlined):
             shapes, size = content["shapes"], None
             if content.get("imageWidth") and content.get("imageHeight"):
                 size = int(content["imageWidth"]), int(content["imageHeight"])
-            objects: dict[tuple[str, object], Shapes] = {}
+            objects: dict[tuple[str | None, object], Shapes] = {}
             for place, shape in enumerate(shapes):
                 if shape["label"] == _HOLE:
                     for parts in objects.values():
                         parts.append(shape)
                 else:
                     group = ("alone", place) if shape.get("group_id") is None else shape["group_id"]
-                    objects.setdefault((str(shape["label"]), group), []).append(shape)
+                    label = None if shape["label"] in (None, "") else str(shape["label"])
+                    objects.setdefault((label, group), []).append(shape)
         drawn = [
             Shape(str(number), label, partial(self._draw, parts))
             for number, ((label, _), parts) in enumerate(objects.items(), 1)
