@@ -49,10 +49,6 @@ finding = Finding()
 # Users are simulated. A figure is n/a where it was not measured.
 
 # %%
-caption = "Mean IoU from simulated users' boxes, and any paired difference from the first model."
-show(analysis.headline_means(study, "repair"), "repair-headline", caption)
-
-# %%
 rows = repair.rows(study)
 named = rows.assign(remedy=rows.remedy.map(REMEDIES))
 means = analysis.means(named, repair.BOXES, by=["remedy"])
@@ -72,6 +68,10 @@ def draw_remedies(measure):
 
 drawn = [draw_remedies(measure) for measure in ("iou_users", "iou_min") if means[measure].notna().any()]
 show(drawn, "remedies", "Further right is better. Any bars are 95% intervals.", empty="")
+
+# %%
+caption = "Mean IoU from simulated users' boxes, and any paired difference from the first model."
+show(analysis.headline_means(study, "repair"), "repair-headline", caption, fold="As on the scorecard")
 
 # %% [markdown]
 # ## The gain and the price

@@ -58,10 +58,8 @@ detected = analysis.headline(detector, "users")
 show(analysis.means(detected, ["iou"]).drop(columns="dataset"), "detector", "Mean IoU from DETR's boxes.")
 
 # %%
-detector_changes = pd.concat(
-    analysis.differences(detected[detected.model.isin([base, hardened])], ["iou"], baseline=base)
-    for hardened, base in repair.bases(detector).items()
-)
+base_of = repair.bases(detector)
+detector_changes = repair.against_bases(detected, base_of, ["iou"])
 listed = detector_changes[["model", "difference", "wins", "losses"]]
 caption = f"Each less its base. With {count(detected.group.nunique(), 'image')}, there is no interval."
 show(listed, "detector-changes", caption, forms={"difference": "+z.3f"})
@@ -72,11 +70,10 @@ show(listed, "detector-changes", caption, forms={"difference": "+z.3f"})
 
 # %%
 by_object = detected.pivot(index=["id", "label"], columns="model", values="iou")
-each_pair = [
-    pd.DataFrame({"model": hardened, "base": by_object[base], "hardened": by_object[hardened]})
-    for hardened, base in repair.bases(detector).items()
-]
-losses = pd.concat(each_pair).reset_index().eval("loss = base - hardened")
+before = by_object[list(base_of.values())].set_axis(list(base_of), axis="columns")
+after = by_object[list(base_of)].set_axis(list(base_of), axis="columns")
+losses = pd.DataFrame({"base": before.stack(), "hardened": after.stack()}).eval("loss = base - hardened")
+losses = losses.rename_axis(["id", "label", "model"]).reset_index()
 largest = losses.nlargest(6, "loss")[["model", "label", "base", "hardened"]]
 caption = f"IoU before and after. The median loss of all objects is {losses.loss.median():z.3f}."
 show(largest, "detector-losses", caption, titles={"label": "Object"})

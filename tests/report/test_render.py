@@ -110,6 +110,13 @@ def test_pictures_become_files_that_load_lazily():
     assert "base64" not in str(page)
 
 
+def test_rows_that_mix_datasets_keep_their_order_and_stay_in_sight():
+    frame = pd.DataFrame({"dataset": list("ab" * 10), "model": "m", "place": range(20)})
+    page, _ = unpacked(show(frame, "mixed"))
+    assert [cell.text for cell in page.select("td:first-child")] == list(frame.dataset)
+    assert not page.select("details, tbody th")
+
+
 def test_a_long_table_is_cut_on_the_page_and_whole_in_its_download():
     frame = pd.DataFrame({"dataset": np.repeat(["a", "b"], [3, 897]), "model": "m", "iou": 0.5})
     page, files = unpacked(show(frame, "long"))

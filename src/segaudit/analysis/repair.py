@@ -1,5 +1,7 @@
 """What hardening changed, object by object, and whether that is worth having."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from segaudit.analysis.estimates import differences, overall
@@ -25,22 +27,30 @@ def bases(study: Study) -> dict[str, str]:
     return {model.name: names[model.hardened_from] for model in study.models if model.hardened_from in names}
 
 
+def against_bases(
+    measured: pd.DataFrame, base_of: dict[str, str], measures: Sequence[str], by: Sequence[str] = ()
+) -> pd.DataFrame:
+    """As `differences`, but each hardened model less its own base, on the objects that have the measure."""
+    found = []
+    for hardened, base in base_of.items():
+        pair = measured[measured.model.isin([base, hardened])]
+        found += [differences(pair.dropna(subset=name), [name], by, baseline=base) for name in measures]
+    found = [part for part in found if len(part)]
+    if not found:
+        return differences(measured.iloc[:0], measures, by)
+    result = pd.concat(found)
+    by_dataset = pd.factorize(result.dataset)[0].argsort(kind="stable")
+    return result.iloc[by_dataset].reset_index(drop=True)
+
+
 def changes(measured: pd.DataFrame, base_of: dict[str, str], tolerance: float = TOLERANCE) -> pd.DataFrame:
     """Each hardened model less its base, under the same mask choice, as `differences` gives it.
 
     `outcome` is "gained" or "lost" where the interval leaves out zero, "in doubt" where only the mean is
     worse, and else "held". A mean that is worse by `tolerance` or less has held.
     """
-    found = []
-    for hardened, base in base_of.items():
-        pair = measured[measured.model.isin([base, hardened]) & measured.remedy.isin(MASK_CHOICES)]
-        for measure in MEASURES:
-            found.append(differences(pair.dropna(subset=measure), [measure], ["remedy"], baseline=base))
-    found = [part for part in found if len(part)]
-    if not found:
-        return pd.DataFrame(columns=["dataset", "model", "remedy", "measure", "difference", "outcome"])
-    result = pd.concat(found)
-    result = result.iloc[pd.factorize(result.dataset)[0].argsort(kind="stable")].reset_index(drop=True)
+    under_choices = measured[measured.remedy.isin(MASK_CHOICES)]
+    result = against_bases(under_choices, base_of, MEASURES, ["remedy"])
     gain = result.difference.where(result.measure != "score_error", -result.difference)
     result["outcome"] = "held"
     result.loc[result.verdict == "better", "outcome"] = "gained"

@@ -199,9 +199,17 @@ class PrintedTable:
         alignment = "".join("r" if column.numeric else "l" for column in self.columns.values())
         return _PLAIN_RULES + styler.to_latex(column_format=alignment, hrules=True)
 
+    @property
+    def _has_sections(self) -> bool:
+        """Rows that are in some other order, such as a ranking, keep it, and show the dataset as a column."""
+        if "dataset" not in self.columns or "model" not in self.columns:
+            return False
+        runs = [dataset for dataset, _ in groupby(self.columns["dataset"].parts[""])]
+        return len(runs) == len(set(runs))
+
     def html(self, rows: int) -> str:
         """The first `rows`. A long table shows its first dataset, and folds the others."""
-        sectioned = "dataset" in self.columns and "model" in self.columns
+        sectioned = self._has_sections
         columns = [column for name, column in self.columns.items() if name != "dataset" or not sectioned]
         datasets = self.columns["dataset"].parts[""] if sectioned else [""] * self.rows
         sections = []
