@@ -1,6 +1,7 @@
 """What a build does to a study's folder, and how its notebooks find their study. No kernel runs here."""
 
 import shutil
+from contextlib import nullcontext
 
 import jupytext
 import nbformat
@@ -25,7 +26,7 @@ def measured(tmp_path_factory):
 @pytest.fixture
 def study(measured, tmp_path, monkeypatch):
     """Its book has a page for each notebook, with nothing on it."""
-    monkeypatch.setattr(execute, "execute", lambda notebook, folder: notebook)
+    monkeypatch.setattr(execute, "kernel", lambda folder: nullcontext(lambda notebook: notebook))
     monkeypatch.setattr(site, "render_site", lambda pages: {f"{name}.html": b"page" for name in pages})
     return measured.copy_to(tmp_path / "secret-clinic")
 

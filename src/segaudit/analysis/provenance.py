@@ -6,7 +6,7 @@ import pandas as pd
 
 from segaudit.study import Study
 
-_RENDERERS = ("segaudit", "jupyter-book", "papermill", "pandas", "numpy", "scipy", "matplotlib", "seaborn")
+_RENDERERS = ("segaudit", "jupyter-book", "nbclient", "pandas", "numpy", "scipy", "matplotlib", "seaborn")
 
 
 def models(study: Study) -> pd.DataFrame:

@@ -1,8 +1,8 @@
 """Execute the notebooks on a finished study, and put the book in its folder."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -75,6 +75,19 @@ def check_destination(out: Path) -> None:
         )
 
 
+def _in_turns(pages: Sequence[Page], run: Callable[[Iterator[Page]], None]) -> None:
+    """Call `run` on several threads, which take pages from one queue. A failure or Ctrl-C empties it."""
+    waiting = list(pages)
+    queue = iter(waiting)
+    threads = min(os.cpu_count() or 1, _MOST_KERNELS, len(pages))
+    with ThreadPoolExecutor(_MOST_KERNELS) as pool:
+        try:
+            for done in as_completed([pool.submit(run, queue) for _ in range(threads)]):
+                done.result()
+        finally:
+            waiting.clear()
+
+
 def _make(pages: Sequence[Page], out: Path) -> tuple[dict[str, bytes], dict[str, bytes]]:
     """The files of `html` and of `executed`, by their paths there."""
     # These are slow to import, and a kernel has no use for them.
@@ -82,30 +95,27 @@ def _make(pages: Sequence[Page], out: Path) -> tuple[dict[str, bytes], dict[str,
     import nbformat
 
     from segaudit.report import lessons
-    from segaudit.report.execute import execute, set_defaults
+    from segaudit.report.execute import kernel, set_defaults
     from segaudit.report.site import render_site
 
     executed, downloads = {}, {}
 
-    def run(page: Page) -> None:
-        source = ROOT / "notebooks" / f"{page.notebook}.py"
-        notebook = lessons.read_lesson(source) if page.is_lesson else jupytext.read(source)
-        notebook.metadata.pop("jupytext", None)
-        set_defaults(notebook, page.parameters)
-        offered = lessons.for_students(notebook) if page.is_lesson else notebook
-        downloads[f"downloads/{page.name}.ipynb"] = nbformat.writes(offered).encode()
-        executed[page.name] = execute(notebook, out)
+    def run(turns: Iterable[Page]) -> None:
+        with kernel(out) as execute:
+            for page in turns:
+                source = ROOT / "notebooks" / f"{page.notebook}.py"
+                notebook = lessons.read_lesson(source) if page.is_lesson else jupytext.read(source)
+                notebook.metadata.pop("jupytext", None)
+                set_defaults(notebook, page.parameters)
+                offered = lessons.for_students(notebook) if page.is_lesson else notebook
+                downloads[f"downloads/{page.name}.ipynb"] = nbformat.writes(offered).encode()
+                executed[page.name] = execute(notebook)
+                progress.update()
 
     with tqdm(total=len(pages) + 1, desc="book", unit="step") as progress:
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_KERNELS))
-        try:
-            for _ in pool.map(run, [page for page in pages if not page.is_lesson]):
-                progress.update()
-        finally:
-            pool.shutdown(cancel_futures=True)
-        for page in filter(lambda page: page.is_lesson, pages):  # one at a time: a model takes every core
-            run(page)
-            progress.update()
+        _in_turns([page for page in pages if not page.is_lesson], run)
+        if lesson_pages := [page for page in pages if page.is_lesson]:
+            run(lesson_pages)  # one at a time: a model takes every core
         html = render_site(executed) | downloads
         progress.update()
     return html, {f"{name}.ipynb": nbformat.writes(notebook).encode() for name, notebook in executed.items()}

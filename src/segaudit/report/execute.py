@@ -1,21 +1,27 @@
-"""Run one notebook with papermill, in a kernel of this very interpreter."""
+"""Run notebooks in a kernel of this very interpreter."""
 
+import copy
 import json
-import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
+from nbformat.v4 import new_notebook
 
 from segaudit.errors import SegauditError
 
-# It warns that Black is missing, which it does not need.
-logging.getLogger("papermill.translators").setLevel(logging.ERROR)
+Execute = Callable[[NotebookNode], NotebookNode]
+"""Gives a copy of a notebook with its outputs."""
+_FORGET = "import matplotlib; matplotlib.rc_file_defaults(); get_ipython().reset()"
+"""Run before each notebook, so that it finds no name, history or plot style of the one before."""
 
 
 class _OwnKernel(AsyncKernelManager):
@@ -43,29 +49,41 @@ def set_defaults(notebook: NotebookNode, defaults: Mapping[str, str]) -> None:
             )
 
 
-def execute(notebook: NotebookNode, folder: Path) -> NotebookNode:
-    """A copy of `notebook` with its outputs. `folder` is the kernel's working folder."""
-    try:
-        executed = papermill.execute_notebook(
-            notebook,
-            None,
-            kernel_name="python3",
-            progress_bar=False,
-            start_timeout=300,
-            # On a busy machine, a kernel logs the interrupt that shuts it down as an error.
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"],
-            kernel_manager_class=_OwnKernel,
-            resources={"metadata": {"path": str(folder)}},
-        )
-    except papermill.PapermillExecutionError as error:
-        if error.ename == SegauditError.__name__:
-            raise SegauditError(error.evalue) from None
-        raise
-    del executed.metadata["papermill"]
-    for cell in executed.cells:
-        cell.metadata.pop("papermill", None)
+def _execute(client: NotebookClient, notebook: NotebookNode) -> NotebookNode:
+    assert client.kc
+    client.wait_for_reply(client.kc.execute(_FORGET, silent=True))
+    client.nb = executed = copy.deepcopy(notebook)
+    client.reset_execution_trackers()
+    for place, cell in enumerate(executed.cells):
+        cell.metadata.setdefault("tags", [])
+        try:
+            client.execute_cell(cell, place)
+        except CellExecutionError as error:
+            if error.ename == SegauditError.__name__:
+                raise SegauditError(error.evalue) from None
+            raise
         if cell.cell_type == "code":  # progress bars and libraries' warnings, which name this machine's paths
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
             if "Finding()" in cell.source:  # a later cell replaces its output, which nbval does not follow
                 cell.metadata.tags.append("nbval-ignore-output")
+    information = client.wait_for_reply(client.kc.kernel_info())
+    assert information
+    executed.metadata["language_info"] = information["content"]["language_info"]
     return executed
+
+
+@contextmanager
+def kernel(folder: Path) -> Iterator[Execute]:
+    """A kernel that works in `folder`. Notebooks that take turns in it pay for their imports only once."""
+    client = NotebookClient(
+        new_notebook(),
+        kernel_name="python3",
+        kernel_manager_class=_OwnKernel,
+        startup_timeout=300,
+        raise_on_iopub_timeout=True,
+        record_timing=False,
+        # On a busy machine, a kernel logs the interrupt that shuts it down as an error.
+        extra_arguments=["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"],
+    )
+    with client.setup_kernel(cwd=str(folder)):
+        yield partial(_execute, client)
