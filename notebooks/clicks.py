@@ -204,4 +204,4 @@ show(
 #   name the videos, their intervals are too narrow.
 
 # %% tags=["hide-input"]
-finding.write(chapter.finding(study, needed, compared, harmed, gaps, costs))
+finding.write(chapter.finding(study, needed, compared, harmed, gaps, costs, setback))

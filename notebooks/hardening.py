@@ -19,7 +19,7 @@ from segaudit.analysis import attacks, heatmaps, repair
 from segaudit.plots import charts
 from segaudit.plots.style import UNIT, use_style
 from segaudit.report import box_pictures
-from segaudit.report.hardening import TITLES, verdicts
+from segaudit.report.hardening import TITLES, in_brief
 from segaudit.report.parameters import open_study
 from segaudit.report.render import Finding, per_dataset, show
 from segaudit.tables.repair import REMEDIES
@@ -156,4 +156,4 @@ show(box_pictures.grids(maps), "maps", caption, empty="")
 # - This is one training run. Another seed gives other weights.
 
 # %% tags=["hide-input"]
-finding.write(verdicts(rows, changes))
+finding.write(in_brief(rows, changes))

@@ -80,7 +80,8 @@ show(sizes.unstack(sort=False), "sizes", "Each table's objects, and the groups t
 
 # %%
 models, weights = provenance.models(study), ["weights", "licence", "fingerprint"]
-show(models.drop(columns=weights), "models", "How each model was run.", titles={"number_type": "Precision"})
+as_run = models.drop(columns=weights if models.notes.any() else [*weights, "notes"])
+show(as_run, "models", "How each model was run.", titles={"number_type": "Precision"})
 
 # %%
 caption = "The fingerprint covers the weights' content, preprocessing and precision."

@@ -1,5 +1,6 @@
 # Other people's figures. segaudit measured none of them.
 source: BREPS (Moskalenko et al. 2026)
+address: https://doi.org/10.1609/aaai.v40i10.37757
 models: 15
 lost: 0.30
 gained: 0.03

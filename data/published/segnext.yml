@@ -1,6 +1,7 @@
 # Other people's figures. segaudit measured none of them.
 # They are the stored output of notebooks/eval_sam.ipynb in uncbiag/SegNext, at commit 4c45ce8.
 source: SegNext
+address: https://github.com/uncbiag/SegNext/blob/4c45ce8/notebooks/eval_sam.ipynb
 dataset: davis
 images: 345
 model: SAM ViT-B

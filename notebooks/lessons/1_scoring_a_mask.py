@@ -12,7 +12,7 @@
 # **Aims.** Compute IoU by hand, see what it misses at the boundary, and learn why 27 objects in two
 # photographs are not 27 independent observations.
 #
-# **Time.** Allow 40 minutes. The code needs under a minute on a laptop, after a download of 150 MB.
+# **Time.** Allow 40 minutes. The code takes under a minute on one core, after a download of 150 MB.
 #
 # ## What SAM is
 #

@@ -12,7 +12,7 @@
 # **Aims.** Tell calibration from ranking, draw a risk and coverage curve, and try a signal of failure that
 # needs neither a score nor a true mask.
 #
-# **Time.** Allow 30 minutes. The code needs under a minute on a laptop.
+# **Time.** Allow 30 minutes. The code takes under a minute on one core.
 
 # %%
 import numpy as np

@@ -12,7 +12,7 @@
 # **Aims.** Read a heatmap of boxes, find where one pixel changes the mask, and see why a coarse grid is not
 # enough.
 #
-# **Time.** Allow 30 minutes. The code needs under a minute on a laptop.
+# **Time.** Allow 30 minutes. The code takes under a minute on one core.
 
 # %%
 import numpy as np

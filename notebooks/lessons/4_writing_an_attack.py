@@ -12,7 +12,7 @@
 # **Aims.** Take a gradient with respect to a prompt, write a box attack in twenty lines, and see why an
 # attack means little without a limit on how wrong its box may be.
 #
-# **Time.** Allow 45 minutes. The code needs under a minute on a laptop.
+# **Time.** Allow 45 minutes. The code takes under a minute on one core.
 
 # %%
 import numpy as np

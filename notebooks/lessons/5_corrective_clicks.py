@@ -12,7 +12,7 @@
 # **Aims.** Write the simulated user with which interactive segmentation is benchmarked, count the clicks that
 # a good mask needs, and see how much that count owes to a user who never misses.
 #
-# **Time.** Allow 45 minutes. The code needs under a minute on a laptop.
+# **Time.** Allow 45 minutes. The code takes under a minute on one core.
 
 # %%
 import numpy as np

@@ -12,7 +12,7 @@
 # **Aims.** Defend a model by a vote over jittered boxes, see the defence beat a stored attack, and learn why
 # that proves little until the defence itself has been attacked.
 #
-# **Time.** Allow 45 minutes. The code needs under a minute on a laptop.
+# **Time.** Allow 45 minutes. The code takes under a minute on one core.
 
 # %%
 import numpy as np

@@ -22,6 +22,7 @@ from segaudit.analysis.clicks import beside_segnext
 from segaudit.analysis.estimates import spread
 from segaudit.bundle import ROOT
 from segaudit.measurements.boxgrid import PLAUSIBLE, Heatmap
+from segaudit.report.claims import NOT_TESTED, claim_box
 from segaudit.report.render import Finding, show
 from segaudit.report.sentences import count, listing, phrase
 from segaudit.statistics import Estimate
@@ -48,8 +49,7 @@ claims = {}
 def claim(name, title, verdict, source, theirs, evidence):
     """Record a verdict, and show it with its source and a link to the evidence."""
     claims[name] = {"claim": title, "source": source["source"], "verdict": verdict}
-    said = f"{title}: {verdict}. {source['source']} reports: {theirs}"
-    return show(said, name, links={said: evidence})
+    return claim_box(name, title, verdict, source, theirs, evidence)
 
 
 # %% [markdown]
@@ -143,12 +143,13 @@ untested = {
     "centroid": ("The centroid is the best click", f"{stt['claims'][0]}.", "stress.html#table-prompts"),
     "brightness": ("Brightening does most harm", f"{stt['claims'][1]}.", "stress.html#table-corruptions"),
 }
-first, *others = (claim(name, title, "not tested", stt, *rest) for name, (title, *rest) in untested.items())
+first, *others = (claim(name, title, NOT_TESTED, stt, *rest) for name, (title, *rest) in untested.items())
 sum(others, first)
 
 # %%
 measures = ["iou", "dice", "precision", "recall", "catastrophic", "confident_failure"]
-show(analysis.means(pets, measures), "pets", "Our two models, with the undecided band as background.")
+ours = analysis.means(pets, measures).drop(columns="objects")
+show(ours, "pets", "Our two models, with the undecided band as background.")
 
 # %% [markdown]
 # ## BREPS
@@ -244,11 +245,11 @@ box + show(medical, "medical", "Means over datasets, for sam2.1-tiny.")
 people = f"IoU varies by up to {breps['between_people']:.2f} between people."
 untested = {
     "steadiest": ("SAM-HQ is the steadiest", breps["steadiest"], "models.html#table-ranking"),
-    "people": ("The mask depends on who draws the box", people, "users.html"),
-    "phones": ("Phones give worse boxes", breps["phones"], "users.html"),
-    "gamma": ("People's errors follow a Gamma", breps["gamma"], "users.html"),
+    "people": ("The mask depends on who draws the box", people, "users.html#table-spread"),
+    "phones": ("Phones give worse boxes", breps["phones"], "users.html#table-gammas"),
+    "gamma": ("People's errors follow a Gamma", breps["gamma"], "users.html#figure-losses"),
 }
-first, *others = (claim(name, title, "not tested", breps, *rest) for name, (title, *rest) in untested.items())
+first, *others = (claim(name, title, NOT_TESTED, breps, *rest) for name, (title, *rest) in untested.items())
 sum(others, first)
 
 # %% [markdown]
@@ -363,9 +364,12 @@ show(sizes, "sizes")
 # - The models may have been trained on some of these photographs.
 # - Intervals are not corrected for the many figures on this page.
 
+# %% [markdown]
+# ## Every verdict
+
 # %% tags=["hide-input"]
 verdicts = pd.DataFrame(claims.values(), index=list(claims))
-tested = verdicts[verdicts.verdict != "not tested"]
+tested = verdicts[verdicts.verdict != NOT_TESTED]
 summary = {f"{row.verdict.capitalize()}: {row.claim}.": f"#text-{row.Index}" for row in tested.itertuples()}
 others = (
     f"Not tested: {count(len(verdicts) - len(tested), 'claim')}, for want of weights or of people's boxes."

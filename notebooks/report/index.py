@@ -28,24 +28,39 @@ clicks = analysis.overall(analysis.means(pets, ["iou"]))
 boxes = analysis.overall(analysis.means(attacks, ["iou_tight", "iou_min"]))
 
 
-def which_is_better(rows, column):
-    """Of the two models, by their paired difference."""
-    row = analysis.overall(analysis.differences(rows, [column])).iloc[0]
-    if row.verdict in ("better", "worse"):
-        return f"{row.model} is {row.verdict} than {row.baseline}: {change(row)}"
-    return f"{row.model} cannot be told apart from {row.baseline}: {change(row)}"
+def difference(rows, column):
+    """The second model less the first, object by object."""
+    return analysis.overall(analysis.differences(rows, [column])).iloc[0]
 
 
-paper = analysis.table(main, "attack").query("method == 'paper'")
-falls = (f"from {row.iou_tight:.3f} to {row.iou_min:.3f} for {row.model}" for row in boxes.itertuples())
+def better(*differences):
+    """The model that is clearly better in some of these, and clearly worse in none."""
+    winners = {{"better": row.model, "worse": row.baseline}.get(row.verdict) for row in differences} - {None}
+    return f"{winners.pop()} is better" if len(winners) == 1 else "neither model is clearly better"
+
+
+answers, titles = {}, {}
+
+
+def answer(title, said, evidence):
+    titles[said], answers[said] = title, evidence
+
+
 ATTACKS = "attack.html#table-attack-headline"
-answers = {
-    f"From one click, {which_is_better(pets, 'iou')}.": "primary.html#table-primary-headline",
-    f"From a perfect box, {which_is_better(attacks, 'iou_tight')}. "
-    f"From a sloppy one, {which_is_better(attacks, 'iou_min')}.": ATTACKS,
-    f"A sloppy box takes IoU {listing(falls)}. "
-    "It is the worst found among boxes that are as accurate as a median person's.": ATTACKS,
-}
+click, tight, sloppy = (
+    difference(pets, "iou"),
+    difference(attacks, "iou_tight"),
+    difference(attacks, "iou_min"),
+)
+said = f"From one click, the IoU of {click.model} less that of {click.baseline} is {change(click)}."
+answer(f"For clicks, {better(click)}.", said, "primary.html#table-primary-headline")
+
+said = f"That difference is {change(tight)} from a perfect box, and {change(sloppy)} from a sloppy one."
+answer(f"For boxes, {better(tight, sloppy)}.", said, ATTACKS)
+
+falls = (f"from {row.iou_tight:.3f} to {row.iou_min:.3f} for {row.model}" for row in boxes.itertuples())
+said = f"The worst box found, of those as accurate as a median person's, takes IoU {listing(falls)}."
+answer("What a sloppy box costs.", said, ATTACKS)
 
 repaired = analysis.headline(Study.open(out=ROOT / "data/report/hardening"), "repair")
 means = analysis.overall(analysis.means(repaired, ["iou_min"]))
@@ -60,15 +75,16 @@ def moved(means, column):
     )
 
 
-said = "Hardening is a few minutes of training."
-said += f" On another set of objects, it takes a sloppy box's IoU {moved(means, 'iou_min')}."
-answers[said] = "hardening.html#table-remedies"
+said = "On another set of objects, a few minutes of training take a sloppy box's IoU "
+answer("What hardening buys.", f"{said}{moved(means, 'iou_min')}.", "hardening.html#table-remedies")
+
 said = (
-    "Its price is that a box may no longer pick out one object from among others. In crowded scenes, a "
-    f"detector's boxes go {moved(detected, 'iou')}."
+    "A box may no longer pick out one object from among others. On "
+    f"{count(detected.objects.iloc[0], 'object')} in crowded scenes, IoU from a detector's boxes goes "
+    f"{moved(detected, 'iou')}."
 )
-answers[said] = "repairs.html#table-detector"
-show(answers, "answers", links=answers)
+answer("What hardening costs.", said, "repairs.html#table-detector")
+show(answers, "answers", titles=titles, links=answers)
 
 # %% tags=["hide-input"]
 example = Study.open(out=ROOT / "data/report/sample")
@@ -88,7 +104,8 @@ show(illustration, "illustration", caption)
 # ## At a glance
 
 # %% tags=["hide-input"]
-glance = clicks.drop(columns=["dataset", "objects"]).merge(boxes.drop(columns=["dataset", "objects"]))
+by_click, by_box = (analysis.overall(analysis.headline_means(main, name)) for name in ("primary", "attack"))
+glance = by_click.drop(columns=["dataset", "objects"]).merge(by_box.drop(columns=["dataset", "objects"]))
 prompts = {"iou": "One click", "iou_tight": "A perfect box", "iou_min": "A sloppy box"}
 pooled = attacks[statistics.in_pooled_datasets(attacks.dataset, attacks.group)]
 extent = (
@@ -97,7 +114,7 @@ extent = (
     "which counts equally."
 )
 links = {"iou": "primary.html#table-primary-headline", "iou_tight": ATTACKS, "iou_min": ATTACKS}
-show(glance, "glance", f"Mean IoU. {extent}", titles=prompts, links=links)
+show(glance, "glance", f"Mean IoU, and the paired difference. {extent}", titles=prompts, links=links)
 
 # %% [markdown]
 # ## More on boxes
@@ -105,11 +122,11 @@ show(glance, "glance", f"Mean IoU. {extent}", titles=prompts, links=links)
 # %% tags=["hide-input"]
 findings = {}
 
-leads = {analysis.differences(rows, ["iou_min"]).difference.iloc[0] > 0 for rows in (attacks, paper)}
-order = "reverses the two models' order" if len(leads) == 2 else "keeps the two models' order"
+by_paper = difference(analysis.table(main, "attack").query("method == 'paper'"), "iou_min")
+order = "reverses" if by_paper.difference * sloppy.difference < 0 else "keeps"
 said = (
-    f"The BREPS paper's own attack, whose boxes have no limit on their error, {order}. "
-    f"Under it, {which_is_better(paper, 'iou_min')}."
+    f"The BREPS paper's own attack, whose boxes have no limit on their error, {order} the two models' order. "
+    f"Under it, {better(by_paper)}, and the difference is {change(by_paper)}."
 )
 findings[said] = "claims.html#table-order"
 

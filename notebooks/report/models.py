@@ -29,7 +29,8 @@ finding = Finding()
 #
 # Each model and object has an IoU under four prompts. The *tight* box is the perfect one. *Simulated users*
 # make errors of all the sizes that people do. The *worst* box is the worst that a search finds among boxes as
-# accurate as a median person's, and the table is ranked by it.
+# accurate as a median person's, and the table is ranked by it. Under that figure stands the model's paired
+# difference from the first. Where that is *unclear*, these objects do not settle which of the two leads.
 
 # %%
 OBJECT = ["model", "dataset", "id", "group"]
@@ -46,12 +47,19 @@ ranking = analysis.means(objects, list(PROMPTS)).join(costs.seconds, on="model")
 ranking = ranking.sort_values("iou_min", ascending=False).drop(columns=["dataset", "objects"])
 ranking.insert(1, "place", range(1, len(ranking) + 1))
 
+behind = analysis.differences(objects, ["iou_min"], baseline=ranking.model.iloc[0])
+in_cell = {name: name.replace("difference", "iou_min_change") for name in behind.filter(like="difference")}
+in_cell["verdict"] = "iou_min_verdict"
+ranking = ranking.join(behind.set_index("model")[list(in_cell)].rename(columns=in_cell), on="model")
+
 extent = f"{count(objects.id.nunique(), 'object')} of {listing(objects.dataset.unique())}"
 caption = f"Mean IoU on {extent}. Time is from image to mask, on {listing(timings.hardware.unique())}."
 show(ranking, "ranking", caption, titles=PROMPTS)
 
 # %%
-by_prompt = objects.rename(columns=PROMPTS).melt(OBJECT, var_name="kind", value_name="iou")
+by_prompt = objects.rename(columns=PROMPTS).melt(
+    OBJECT, list(PROMPTS.values()), var_name="kind", value_name="iou"
+)
 chart = charts.bars(analysis.means(by_prompt, ["iou"], by=["kind"]), "kind", "iou", xlabel="Mean IoU")
 show(chart, "ranking", "The same means. Bars are 95% intervals.")
 
@@ -67,11 +75,11 @@ FAMILIES = {
     "SAM 2.1": ["sam2.1-tiny", "sam2.1-small", "sam2.1-base-plus", "sam2.1-large"],
 }
 sizes = pd.concat(
-    analysis.differences(objects[objects.model.isin(models)], ["iou_tight", "iou_min"], baseline=models[0])
+    analysis.differences(objects[objects.model.isin(models)], list(PROMPTS), baseline=models[0])
     for models in FAMILIES.values()
 )
 caption = "Each model less the smallest of its family. Holm's correction is within the family."
-show(sizes.drop(columns=["dataset", "ties"]), "sizes", caption, titles=PROMPTS)
+show(sizes.drop(columns=["dataset", "baseline", "ties"]), "sizes", caption, titles=PROMPTS)
 
 # %% [markdown]
 # ## Does the order survive imperfect boxes?
@@ -102,29 +110,38 @@ show(weights, "weights", "All are their makers' published weights. Memory is the
 # ## Limits
 #
 # - One dataset of large, clear objects says little about small ones, or about medical images.
-# - A found minimum is only an upper bound on the true one. These come from a weaker search than those of
-#   {doc}`attack`, so the two pages' worst boxes do not compare.
+# - A found minimum is only an upper bound on the true one. The search and its effort are those of
+#   {doc}`attack`.
+# - Holm's correction is among the models, and not among the four prompts.
 # - Times are from a CPU. A GPU can order the models differently.
 # - The other {doc}`families <manual/families>` are absent, since their weights were not to be had.
 
 # %% tags=["hide-input"]
-first, second = ranking.model.iloc[:2]
-lead = analysis.differences(objects[objects.model.isin([first, second])], ["iou_min"], baseline=second).iloc[
-    0
-]
-is_clear = "ahead of" if lead.verdict == "better" else "but cannot be told apart from"
-said = [f"On {extent}, {first} ranks first under the worst box, {is_clear} {second}: {change(lead)}."]
+first = ranking.iloc[0]
+rivals = {verdict: listing(models) for verdict, models in behind.groupby("verdict").model}
+relations = {"worse": "is clearly ahead of", "unclear": "cannot be told apart from"}
+standing = ", and ".join(
+    f"{words} {rivals[verdict]}" for verdict, words in relations.items() if verdict in rivals
+)
+said = {f"On {extent}, {first.model} ranks first under the worst box. It {standing}.": "#table-ranking"}
+
 for family, (smallest, *_, largest) in FAMILIES.items():
-    tight, worst = (row for _, row in sizes[sizes.model == largest].iterrows())
+    click, tight, _, worst = (row for _, row in sizes[sizes.model == largest].iterrows())
     answer = {"better": "size buys robustness", "worse": "size costs robustness"}
     sentence = (
         f"For {family}, {answer.get(worst.verdict, 'these objects do not show that size buys robustness')}. "
-        f"From {smallest} to {largest}, IoU changes by {change(worst)} with the worst box, and by "
-        f"{change(tight)} with the tight one."
+        f"From {smallest} to {largest}, IoU changes by {change(worst)} with the worst box, "
+        f"{change(tight)} with the tight one, and {change(click)} with one click."
     )
     needed = statistics.groups_needed(analysis.estimate(worst, "difference"), groups.nunique())
     if worst.verdict == "unclear" and needed:
         needed = round(needed, 2 - len(str(needed)))  # to two digits
-        sentence += f" A difference of that size would need about {count(needed, 'image')} to show."
-    said.append(sentence)
+        sentence += f" The worst box's difference would need about {count(needed, 'image')} to show."
+    said[sentence] = "#table-sizes"
+
+falls = ranking.iou_tight - ranking.iou_min
+sentence = (
+    f"From the tight box to the worst, every model loses between {falls.min():.2f} and {falls.max():.2f}."
+)
+said[sentence] = "#table-ranking"
 finding.write(said)

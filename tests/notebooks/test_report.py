@@ -200,7 +200,15 @@ def test_every_link_leads_to_a_file_and_an_anchor(html, articles):
 def test_each_claim_has_an_anchor_a_source_and_its_evidence(claims, articles):
     for name, claim in claims["claims"].items():
         box = articles["claims.html"].find(id=f"text-{name}")
-        assert claim["source"] in box.text and claim["verdict"] in box.text and box.a["href"]
+        *source, evidence = box("a")
+        assert claim["source"] in box.text and claim["verdict"] in box.text
+        assert [link.text for link in source] == ([] if "STT-B" in claim["source"] else [claim["source"]])
+        assert (evidence.text == "Evidence") == (claim["verdict"] != "not tested")
+
+
+def test_a_page_explains_its_pooling_once_and_does_not_call_published_samples_small(articles):
+    assert articles["attack.html"].text.count("each counts equally") == 1
+    assert "no interval" not in articles["claims.html"].find(id="table-segnext").text
 
 
 def test_a_section_with_nothing_to_show_is_left_off_its_page(articles):

@@ -10,7 +10,7 @@ from studies import write_study
 
 from segaudit import SegauditError, Study, report
 from segaudit.bundle import ROOT
-from segaudit.report import book, execute, site
+from segaudit.report import book, execute, installing, site
 from segaudit.report.contents import Contents
 from segaudit.report.parameters import PARAMETERS, open_finished, open_study
 
@@ -144,3 +144,12 @@ def test_a_study_that_comes_with_segaudit_is_named_without_a_path():
     execute.set_defaults(notebook, {"example": "bundled:data/report/sample", "absent": "x"})
     exec(notebook.cells[0].source, namespace := {})
     assert namespace["out"] is None and open_finished(namespace["example"]).out == ROOT / "data/report/sample"
+
+
+@pytest.mark.parametrize(
+    ("address", "first"), [("https://example.org/x", "git clone https://example.org/x "), ("", "# ")]
+)
+def test_the_install_pages_commands_need_no_editing(address, first, monkeypatch):
+    monkeypatch.setattr(installing, "repository", lambda: address)
+    page = installing.with_address((ROOT / "book/install.md").read_text("utf-8"))
+    assert "ADDRESS" not in page and page.split("```bash\n")[1].startswith(first)

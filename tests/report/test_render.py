@@ -110,6 +110,13 @@ def test_pictures_become_files_that_load_lazily():
     assert "base64" not in str(page)
 
 
+def test_a_sentences_title_leads_it_and_stays_text():
+    shown = show(["It won.", "No more."], "said", titles={"It won.": "<i>A</i>."})
+    page, _ = unpacked(shown)
+    assert [bold.text for bold in page("b")] == ["<i>A</i>."] and not page("i")
+    assert shown.text == "<i>A</i>. It won.\nNo more."
+
+
 def test_rows_that_mix_datasets_keep_their_order_and_stay_in_sight():
     frame = pd.DataFrame({"dataset": list("ab" * 10), "model": "m", "place": range(20)})
     page, _ = unpacked(show(frame, "mixed"))

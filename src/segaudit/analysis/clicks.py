@@ -3,7 +3,7 @@
 import pandas as pd
 
 from segaudit.analysis.estimates import means, spread
-from segaudit.analysis.published import load, theirs
+from segaudit.analysis.published import PUBLISHED_BY, load, theirs
 
 _LISTS = {"xs": "x", "ys": "y", "positives": "positive", "ious": "iou"}
 
@@ -43,6 +43,6 @@ def beside_segnext(rows: pd.DataFrame) -> pd.DataFrame:
     if (ours := ours[ours.objects == source["images"]]).empty:
         return pd.DataFrame()
     figures = {name: theirs(figure, source["images"]) for name, figure in source["figures"].items()}
-    published = {"dataset": f"Published by {source['source']}", "model": source["model"]}
+    published = {"dataset": f"{PUBLISHED_BY} {source['source']}", "model": source["model"]}
     published |= {"objects": source["images"], **spread(figures)}
     return pd.DataFrame([published, *ours.to_dict("records")])[ours.columns]

@@ -15,6 +15,8 @@ from segaudit.statistics import Estimate
 from segaudit.study import Study
 
 PET = "oxford-iiit-pet"
+PUBLISHED_BY = "Published by"
+"""How the dataset's name starts in a row that is not ours."""
 
 
 def load(name: str) -> dict[str, Any]:
@@ -61,7 +63,7 @@ def stt(study: Study, images: int) -> pd.DataFrame:
         return {"objects": len(part)} | {name: _ours(name, part, timings) for name in names}
 
     published = [
-        {"dataset": f"Published by the {source['source']}", "model": model, "objects": images}
+        {"dataset": f"{PUBLISHED_BY} the {source['source']}", "model": model, "objects": images}
         | spread({name: theirs(figure, images) for name, figure in reported.items()})
         for model, reported in sample["models"].items()
     ]

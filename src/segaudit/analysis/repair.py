@@ -60,17 +60,21 @@ def changes(measured: pd.DataFrame, base_of: dict[str, str], tolerance: float = 
     return result
 
 
+def aim(changed: pd.DataFrame) -> str:
+    """The measure that hardening is to raise: the worst box, or without a search, users' boxes."""
+    return "iou_min" if (changed.measure == "iou_min").any() else "iou_users"
+
+
 def decision(changed: pd.DataFrame) -> str:
     """From one model's `changes`: "use", "boxes only", "unproven", "harms", "no help" or "no verdict".
 
-    The worst box must gain under every mask choice that was searched, or without a search, users' boxes.
+    The `aim` must gain under every mask choice for which it was measured.
     """
     changed = overall(changed)
     if changed.difference_low.isna().all():
         return "no verdict"
     on_boxes, on_clicks = (set(changed.outcome[changed.measure.isin(names)]) for names in (BOXES, CLICKS))
-    aim = "iou_min" if (changed.measure == "iou_min").any() else "iou_users"
-    gains = changed.outcome[changed.measure == aim] == "gained"
+    gains = changed.outcome[changed.measure == aim(changed)] == "gained"
     if "lost" in on_boxes:
         return "harms"
     if not gains.any():

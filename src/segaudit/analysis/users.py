@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from segaudit.analysis.estimates import TOGETHER, differences
+from segaudit.analysis.published import PUBLISHED_BY
 from segaudit.analysis.reading import table
 from segaudit.errors import SegauditError
 from segaudit.measurements.drawn import CORNERS, UNKNOWN
@@ -57,7 +58,7 @@ def gammas(drawn: pd.DataFrame) -> pd.DataFrame:
                 labels = {"dataset": dataset, "source": source, "device": device, "boxes": len(some)}
                 records.append(labels | _described(fit(some.ciou_loss)))
     if records:
-        labels = {"dataset": "Published by BREPS", "source": "real", "device": "all", "boxes": 25_000}
+        labels = {"dataset": f"{PUBLISHED_BY} BREPS", "source": "real", "device": "all", "boxes": 25_000}
         records.append(labels | _described(PUBLISHED))
     return pd.DataFrame(records)
 

@@ -10,14 +10,20 @@ from segaudit.report.conclusions import MOST_MODELS, contrasts
 from segaudit.report.sentences import cautions, change, count, for_each, listing, sentence, where
 from segaudit.study import Study
 
+_MASKS = {"single": "the model's single mask", "best_score": "the mask that the model scores highest"}
+
 
 def _notes(study: Study, rows: pd.DataFrame) -> list[str]:
     """Which mask a chapter reads, since chapters differ in that, and which models it leaves out."""
     said = []
     if len(rows):
         models = {choice: names.unique() for choice, names in rows.groupby("mask_choice", sort=False).model}
-        choices = [f"{choice} for {listing(names)}" for choice, names in models.items()]
-        said.append(f"The mask choice is {listing(choices if len(models) > 1 else map(str, models))}.")
+        masks = [_MASKS[str(choice)] for choice in models]
+        if len(models) > 1:
+            masks = [
+                f"{mask} for {listing(names)}" for mask, names in zip(masks, models.values(), strict=True)
+            ]
+        said.append(f"What is scored is {listing(masks)}.")
     without = [model.name for model in study.models if "box" not in model.prompts]
     return said + [f"{name} takes no boxes, so it has no results here." for name in without]
 

@@ -73,7 +73,7 @@ def widest_gaps(study: Study) -> list[Picture]:
     ]
 
 
-def _counted(needed: pd.DataFrame, compared: pd.DataFrame, harmed: pd.DataFrame) -> list[str]:
+def _counted(needed: pd.DataFrame, compared: pd.DataFrame, harmed: pd.DataFrame, setback: float) -> list[str]:
     if needed.empty:
         return []
     overall = analysis.overall(needed)
@@ -84,8 +84,12 @@ def _counted(needed: pd.DataFrame, compared: pd.DataFrame, harmed: pd.DataFrame)
     pairs = analysis.overall(compared[compared.measure == "noc_90"])
     if len(pairs) < MOST_MODELS:
         said += [contrast(row) for _, row in pairs.iterrows()]
-    worse = for_each(analysis.overall(harmed), "worse_clicks")
-    return [*map(sentence, said), f"The share of corrective clicks that lower IoU is {worse}."]
+    worse, setbacks = (
+        for_each(analysis.overall(harmed), name, ".1%") for name in ("worse_clicks", "setbacks")
+    )
+    said.append(f"the share of corrective clicks that lower IoU at all is {worse}")
+    said.append(f"the share that lower it by over {setback:g} is {setbacks}")
+    return list(map(sentence, said))
 
 
 def _placed(gaps: pd.DataFrame) -> list[str]:
@@ -115,9 +119,10 @@ def finding(
     harmed: pd.DataFrame,
     gaps: pd.DataFrame,
     costs: pd.DataFrame,
+    setback: float,
 ) -> list[str]:
     """From the chapter's results of those names."""
-    said = [*_counted(needed, compared, harmed), *_placed(gaps), *_boxed(costs)]
+    said = [*_counted(needed, compared, harmed, setback), *_placed(gaps), *_boxed(costs)]
     for name in ("clicks", "click_attack"):
         said += cautions(analysis.table(study, name))
     if unable := [model.name for model in study.models if "clicks" not in model.prompts]:

@@ -52,7 +52,10 @@ def calibration(objects: pd.DataFrame, scores: pd.DataFrame, detection: pd.DataF
         return []
     said = miscalibration(scores)
     detected = analysis.overall(detection)
-    said.append(f"A failure is a mask with IoU under {detected.threshold.iloc[0]:g}.")
+    said.append(
+        f"A failure is a mask with IoU under {detected.threshold.iloc[0]:g}. Agreement among nearby prompts "
+        "may warn of one, and AUROC says how well: 0.5 is chance, and 1 is perfect."
+    )
     if len(detected) <= MOST_MODELS:
         said += [_detection(row) for _, row in detected.iterrows()]
     elif len(tested := detected.dropna(subset="agreement")):
@@ -168,7 +171,7 @@ def harm(changes: pd.DataFrame, kind: str) -> list[str]:
                 f" IoU is clearly {', and '.join(f'{way} for {listing(names)}' for way, names in clear)}."
             )
         elif (conditions.verdict == "unclear").any():
-            words += f" No {kind} has a clear effect."
+            words += " None has a clear effect." if len(conditions) > 1 else " That may be chance."
         said.append(words)
     return said
 

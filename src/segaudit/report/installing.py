@@ -1,13 +1,14 @@
 """Where a reader gets segaudit. The repository's address is one setting: `repository: url` in _config.yml."""
 
 import json
+import re
 from importlib.metadata import distribution
 
 import yaml
 
 from segaudit.bundle import ROOT
 
-PLACEHOLDER = "REPOSITORY_ADDRESS"
+_PLACEHOLDER = "REPOSITORY_ADDRESS"
 """It stands for the address in the install page."""
 
 
@@ -17,7 +18,10 @@ def repository() -> str:
 
 
 def with_address(text: str) -> str:
-    return text.replace(PLACEHOLDER, repository() or PLACEHOLDER)
+    """With no address set, the command that needs one gives way to a remark, so that the rest still runs."""
+    if address := repository():
+        return text.replace(_PLACEHOLDER, address)
+    return re.sub(f".*{_PLACEHOLDER}.*", "# In the folder of your copy of the source:", text)
 
 
 def origin() -> str:

@@ -42,7 +42,8 @@ def read_lesson(source: Path, origin: str = "") -> NotebookNode:
     del notebook.metadata["jupytext"]
     address = installing.repository()
     set_up = _SET_UP.format(source=json.dumps(f"git+{address}" if address else origin))
-    notebook.cells.insert(1, new_code_cell(set_up, metadata={"tags": ["hide-input"]}))
+    folded = {"tags": ["hide-input"], "mystnb": {"code_prompt_show": "Set-up", "code_prompt_hide": "Hide"}}
+    notebook.cells.insert(1, new_code_cell(set_up, metadata=folded))
     for cell in notebook.cells:
         if "check" in cell.metadata.get("tags", ()):  # its code may give the answer away
             cell.metadata.update(jupyter={"source_hidden": True}, tags=["check", "hide-input"])

@@ -28,6 +28,11 @@ from segaudit.statistics import MIN_GROUPS
 NOT_MEASURED = "Not measured in this study."
 MOST_CELLS = 1600
 """Of one table on a page, which keeps the page light. Its downloads have every row."""
+_ON_POOLING = (
+    f"In the mean over datasets each counts equally, and those under {MIN_GROUPS} images or patients "
+    "are left out unless all are."
+)
+_ON_INTERVALS = f"We give no interval under {MIN_GROUPS} images or patients, or for equal values."
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _INTERVAL = re.compile(r"\([-+\d.,%]+ to [-+\d.,%]+\)")
 _ASSET = re.compile(r' (?P<attribute>src|data-source)="data:(?P<kind>[\w/+]+);base64,(?P<data>[\w+/=]*)"')
@@ -89,12 +94,9 @@ def _table(frame: pd.DataFrame, table: PrintedTable, name: str, caption: str) ->
     rows = MOST_CELLS // len(table.columns)
     remarks = [caption]
     if "dataset" in frame and (frame["dataset"] == POOLED).any():
-        remarks.append(
-            f"In the mean over datasets each counts equally, and those under {MIN_GROUPS} images or patients "
-            "are left out unless all are."
-        )
+        remarks.append(_ON_POOLING)
     if table.lacks_intervals:
-        remarks.append(f"We give no interval under {MIN_GROUPS} images or patients, or for equal values.")
+        remarks.append(_ON_INTERVALS)
     if table.rows > rows:
         remarks.append(f"These are the first {rows:,} rows. The downloads have all {table.rows:,}.")
     words = " ".join(filter(None, remarks))
@@ -135,15 +137,20 @@ def _figure(pictures: Sequence[Picture], name: str, caption: str, columns: int) 
     return Shown(f'<figure id="figure-{name}">{html}</figure>', text)
 
 
-def _sentences(sentences: Sequence[str], name: str, links: Mapping[str, str]) -> Shown:
+def _sentences(
+    sentences: Sequence[str], name: str, titles: Mapping[str, str], links: Mapping[str, str]
+) -> Shown:
     """Intervals are set back, so that the eye finds the values."""
     marked = [_INTERVAL.sub(r"<small>\g<0></small>", escape(sentence)) for sentence in sentences]
     for place, sentence in enumerate(sentences):
+        if sentence in titles:
+            marked[place] = f"<b>{escape(titles[sentence])}</b> {marked[place]}"
         if sentence in links:
             marked[place] += f' <a href="{escape(links[sentence])}">Evidence</a>'
     items = "".join(f"<li>{sentence}</li>" for sentence in marked)
     html = f"<p>{marked[0]}</p>" if len(marked) == 1 else f"<ul>{items}</ul>"
-    return Shown(f'<div class="finding" id="text-{name}">{html}</div>', "\n".join(sentences))
+    text = "\n".join(f"{titles.get(sentence, '')} {sentence}".lstrip() for sentence in sentences)
+    return Shown(f'<div class="finding" id="text-{name}">{html}</div>', text)
 
 
 def show(
@@ -162,9 +169,9 @@ def show(
 
     In a table, `x`, `x_low` and `x_high` share a cell, as do `x_change`, its two ends and `x_verdict`.
     Metrics bring their own headings and formats. `titles` and `forms` give those of other columns, and
-    `links` give a column or a sentence an address. Pictures stand in up to `columns`. With `fold`, the result
-    is folded under those words. A result with nothing in it is replaced by the note `empty`. `Markup` is HTML
-    that its maker has escaped, and is shown as a figure.
+    `links` give a column or a sentence an address. A sentence's title stands before it, in bold. Pictures
+    stand in up to `columns`. With `fold`, the result is folded under those words. A result with nothing in it
+    is replaced by the note `empty`. `Markup` is HTML that its maker has escaped, and is shown as a figure.
     """
     if not _NAME.fullmatch(name):
         raise SegauditError(f"{name!r} names an anchor and files, so it takes only a-z, 0-9 and hyphens.")
@@ -185,7 +192,7 @@ def show(
         shown = (
             _figure(pictures, name, caption, columns)
             if pictures
-            else _sentences(sentences, name, links or {})
+            else _sentences(sentences, name, titles or {}, links or {})
         )
     return shown.folded(fold) if fold else shown
 
@@ -213,6 +220,14 @@ class Finding:
         """A mapping gives each sentence the address of its evidence."""
         links = sentences if isinstance(sentences, Mapping) else None
         self._place.update(show(sentences, "finding", links=links))
+
+
+def without_repeats(html: str, earlier: str) -> str:
+    """A table's standing remarks are left out where the `earlier` HTML of its page has made them."""
+    for remark in (_ON_POOLING, _ON_INTERVALS):
+        if remark in earlier:
+            html = html.replace(f" {remark}", "")
+    return html
 
 
 def unpack(html: str, page: str) -> tuple[str, dict[str, bytes]]:

@@ -15,7 +15,7 @@ from nbformat import NotebookNode
 
 from segaudit.bundle import ROOT
 from segaudit.report import installing
-from segaudit.report.render import unpack
+from segaudit.report.render import unpack, without_repeats
 
 _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 _REFERENCE = re.compile(r"\{doc\}`(?:(?P<words>[^`<]+?)\s*<)?(?P<page>[\w-]+)>?`")
@@ -73,6 +73,7 @@ def _as_page(
     notebook = copy.deepcopy(executed)
     _fold_empty_sections(notebook)
     files: dict[str, bytes] = {}
+    in_sight = ""
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = _without_dead_references(cell.source, pages)
@@ -83,7 +84,8 @@ def _as_page(
         for output in cell.get("outputs", ()):
             if "text/html" in output.get("data", ()):
                 html, unpacked = unpack(output.data["text/html"], name)
-                output.data = {"text/html": html}
+                output.data = {"text/html": without_repeats(html, in_sight)}
+                in_sight += html.partition("<details>")[0]
                 files |= unpacked
     _fold_set_up(notebook)
     link = f'<p class="notebook"><a download href="downloads/{name}.ipynb">Download this notebook</a></p>'

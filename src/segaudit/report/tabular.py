@@ -12,10 +12,11 @@ import pandas as pd
 
 from segaudit import export
 from segaudit.analysis import CELL, metric_of
+from segaudit.analysis.published import PUBLISHED_BY
 
 MISSING = "n/a"
-VERDICTS = ("better", "worse")
-"""The words that get a colour."""
+TONES = {"better": "better", "gained": "better", "worse": "worse", "lost": "worse"}
+"""The words that get a colour, with their CSS class."""
 _TITLES = {"p": "p (Holm)"}
 _FORMS = {"p": ".4f", "difference": "+.3f"}
 _MOST_OPEN_ROWS = 16
@@ -102,11 +103,11 @@ class Column:
 
     def html(self, row: int) -> str:
         value, verdict = self._value(row), self._part("_verdict", row)
-        content = f'<span class="{value}">{value}</span>' if value in VERDICTS else escape(value)
+        content = f'<span class="{TONES[value]}">{value}</span>' if value in TONES else escape(value)
         if interval := self._interval("", row):
             content += f" <small>{interval}</small>"
         if change := f"{self._part('_change', row)} {verdict}".strip():
-            colour = f" {verdict}" if verdict in VERDICTS else ""
+            colour = f" {TONES[verdict]}" if verdict in TONES else ""
             content += f' <span class="change{colour}">{escape(change)}</span>'
         if interval := self._interval("_change", row):
             content += f" <small>{interval}</small>"
@@ -168,12 +169,13 @@ class PrintedTable:
 
     @property
     def lacks_intervals(self) -> bool:
-        """Whether some value that should have an interval has none."""
+        """Whether some value that should have an interval has none. Published figures do not count."""
+        datasets = self.columns["dataset"].parts[""] if "dataset" in self.columns else [""] * self.rows
         return any(
-            value and not low
+            value and not low and not dataset.startswith(PUBLISHED_BY)
             for column in self.columns.values()
             if "_low" in column.parts
-            for value, low in zip(column.parts[""], column.parts["_low"], strict=True)
+            for dataset, value, low in zip(datasets, column.parts[""], column.parts["_low"], strict=True)
         )
 
     def _texts(self) -> pd.DataFrame:
