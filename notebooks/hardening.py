@@ -121,8 +121,8 @@ show(
 
 # %%
 def draw_curve(points):
-    labels = {"xlabel": "Budget (quantile of people's error)", "ylabel": "Mean IoU"}
-    return charts.bands(points, "budget", "iou", dashes="box", ylim=UNIT, **labels)
+    labels = {"xlabel": "Budget (quantile of people's error)", "ylabel": "Mean IoU at the worst box"}
+    return charts.bands(points[points.box == attacks.ENDS["min"]], "budget", "iou", ylim=UNIT, **labels)
 
 
 searches = analysis.means(attacks.searches(study), ["iou_tight", "iou_min", "iou_max"], by=attacks.SEARCH)
@@ -150,7 +150,8 @@ show(box_pictures.grids(maps), "maps", caption, empty="")
 #
 # - The verdict is about data like the held-out objects. On other kinds of image a hardened model can be
 #   worse than its base, even at the tight box.
-# - The simulated users here err as the training boxes did. People's and detectors' boxes may differ.
+# - The simulated users here err as the training boxes did. People's and detectors' boxes may differ: in
+#   crowded scenes, {doc}`hardened models have lost on a detector's <manual/hardening>`.
 # - A search can miss the worst box, of a hardened model as of any other.
 # - *Held* is about the mean. With few objects its interval may still allow a loss.
 # - This is one training run. Another seed gives other weights.

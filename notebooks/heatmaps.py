@@ -93,7 +93,7 @@ def draw_cliffs(rows):
     return legend_below(figure)
 
 
-show(per_dataset(draw_cliffs, cliffs), "cliffs", "A dot a cliff.", empty="")
+show(per_dataset(draw_cliffs, cliffs), "cliffs", "A dot a cliff.", empty="No cliff was found.")
 
 # %% [markdown]
 # ## The maps, for print

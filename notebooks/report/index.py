@@ -56,7 +56,14 @@ said = f"From one click, the IoU of {click.model} less that of {click.baseline} 
 answer(f"For clicks, {better(click)}.", said, "primary.html#table-primary-headline")
 
 said = f"That difference is {change(tight)} from a perfect box, and {change(sloppy)} from a sloppy one."
-answer(f"For boxes, {better(tight, sloppy)}.", said, ATTACKS)
+answer(f"For perfect and sloppy boxes, {better(tight, sloppy)}.", said, ATTACKS)
+
+USERS = "users.html#table-users-headline"
+drawn = analysis.headline(main, "users")
+each_object = drawn.groupby(["model", "dataset", "id", "group"], observed=True, as_index=False).iou.mean()
+everyday = difference(each_object, "iou")
+said = f"It is {change(everyday)} from simulated ones, read from another of each model's masks."
+answer(f"For everyday boxes, {better(everyday)}.", said, USERS)
 
 falls = (f"from {row.iou_tight:.3f} to {row.iou_min:.3f} for {row.model}" for row in boxes.itertuples())
 said = f"The worst box found, of those as accurate as a median person's, takes IoU {listing(falls)}."
@@ -126,7 +133,7 @@ by_paper = difference(analysis.table(main, "attack").query("method == 'paper'"),
 order = "reverses" if by_paper.difference * sloppy.difference < 0 else "keeps"
 said = (
     f"The BREPS paper's own attack, whose boxes have no limit on their error, {order} the two models' order. "
-    f"Under it, {better(by_paper)}, and the difference is {change(by_paper)}."
+    f"Under it {better(by_paper)}: {by_paper.model} less {by_paper.baseline} is {change(by_paper)}."
 )
 findings[said] = "claims.html#table-order"
 
@@ -141,9 +148,9 @@ findings[said] = "claims.html#table-cliffs"
 
 said = "Simulated boxes, with errors of all the sizes that people make, give an IoU of "
 said += f"{for_each(analysis.overall(analysis.headline_means(main, 'users')), 'iou')}."
-if set(analysis.table(main, "users").mask_choice) != set(attacks.mask_choice):
-    said += " These read another of each model's output masks, so they do not compare with the figures above."
-findings[said] = "users.html#table-users-headline"
+said += " They are read from each model's single mask, and the table above from the best-scored of its three"
+said += " others, so the two cannot be subtracted."
+findings[said] = USERS
 show(findings, "boxes", links=findings)
 
 # %% [markdown]

@@ -78,8 +78,14 @@ sizes = pd.concat(
     analysis.differences(objects[objects.model.isin(models)], list(PROMPTS), baseline=models[0])
     for models in FAMILIES.values()
 )
-caption = "Each model less the smallest of its family. Holm's correction is within the family."
-show(sizes.drop(columns=["dataset", "baseline", "ties"]), "sizes", caption, titles=PROMPTS)
+parts = {"difference": "", "difference_low": "_low", "difference_high": "_high", "verdict": "_verdict"}
+cells = {
+    prompt + ending: rows.set_index("model")[column]
+    for prompt, rows in sizes.groupby("measure", sort=False)
+    for column, ending in parts.items()
+}
+caption = "IoU less that of the smallest model of the family. Holm's correction is within the family."
+show(pd.DataFrame(cells), "sizes", caption, titles=PROMPTS, forms=dict.fromkeys(PROMPTS, "+.3f"))
 
 # %% [markdown]
 # ## Does the order survive imperfect boxes?

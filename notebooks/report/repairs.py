@@ -95,7 +95,7 @@ show(means, "medical", "Mean IoU.", titles=TITLES)
 # %%
 medical_changes = pd.concat(analysis.differences(rows, ["iou_tight", "iou_min"]) for rows in medical)
 listed = medical_changes.drop(columns=["baseline", "ties", "p"])
-show(listed, "medical-changes", "Each model less their base.", titles=TITLES, forms={"difference": "+z.3f"})
+show(listed, "medical-changes", "Each model less its base.", titles=TITLES, forms={"difference": "+z.3f"})
 
 # %% [markdown]
 # ## The time that it took
@@ -116,9 +116,18 @@ show(times, "training", "Hardening on COCO and Pet, after encoding, on an AMD EP
 hardened = searches[searches.model.str.endswith("-hardened")]
 gaps_said = listing(f"{row.gap:.4f} for {row.model}" for row in hardened.itertuples())
 detector_said = listing(f"{row.difference:+.3f} for {row.model}" for row in detector_changes.itertuples())
-said = {
-    f"A stronger attack lowers the worst box's IoU by a further {gaps_said}.": "#table-searches",
-    f"On a detector's boxes, IoU changes by {detector_said}.": "#table-detector-changes",
+stronger = f"The worst box's IoU falls by a further {gaps_said}."
+on_boxes = f"On {count(detected.group.nunique(), 'crowded image')}, mean IoU changes by {detector_said}."
+said = {stronger: "#table-searches", on_boxes: "#table-detector-changes"}
+
+
+def outcome(loss):
+    return "holds" if loss <= repair.TOLERANCE else "loses"
+
+
+leads = {
+    stronger: f"Under a stronger attack it {outcome(hardened.gap.max())}.",
+    on_boxes: f"On a detector's boxes it {outcome(-detector_changes.difference.min())}.",
 }
 changed = medical_changes.pivot(index=["dataset", "model"], columns="measure", values="difference")
 for (dataset, model), row in changed.iterrows():
@@ -127,4 +136,4 @@ for (dataset, model), row in changed.iterrows():
         f"and by {row.iou_tight:+.3f} at the tight one."
     )
     said[sentence] = "#table-medical-changes"
-finding.write(said)
+finding.write(said, leads)

@@ -69,6 +69,12 @@ def test_an_answer_must_have_the_shape_and_the_values(answer, verdict, capsys):
     assert capsys.readouterr().out.startswith(verdict)
 
 
+def test_the_line_that_shows_of_a_folded_cell_gives_nothing_away(handed_out):
+    cells = [cell for pair in handed_out for path in pair for cell in jupytext.read(path).cells]
+    shown = {cell.source.splitlines()[0] for cell in cells if "jupyter" in cell.metadata}
+    assert shown == {"# Run this cell to check your answer.", "# Solution"}
+
+
 def test_the_lessons_are_numbered_and_linked_in_order(handed_out):
     names = [students.name for _, students in handed_out]
     for place, (_, students) in enumerate(handed_out):

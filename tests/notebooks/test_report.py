@@ -188,6 +188,11 @@ def test_each_figure_on_the_front_page_is_at_the_anchor_that_it_links_to(article
         assert set(NUMBER.findall(text)) - {"0", "1"} <= set(NUMBER.findall(evidence)), (link, text)
 
 
+def test_the_front_page_names_the_masks_that_were_read(main):
+    assert set(analysis.headline(main, "users").mask_choice) == {"single"}
+    assert set(analysis.headline(main, "attack").mask_choice) == {"best_score"}
+
+
 def test_every_link_leads_to_a_file_and_an_anchor(html, articles):
     for name, article in articles.items():
         for link in (unquote(tag["href"]) for tag in article.select("a[href]:not([href^=http])")):

@@ -36,6 +36,12 @@ def _link(source: Path) -> str:
     return f"[{title}]({source.stem}.ipynb)"
 
 
+def _fold(cell: NotebookNode, label: str, tags: list[str]) -> None:
+    """JupyterLab still shows a folded cell's first line, so that becomes a label."""
+    cell.source = f"# {label}\n{cell.source}"
+    cell.metadata.update(jupyter={"source_hidden": True}, tags=tags)
+
+
 def read_lesson(source: Path, origin: str = "") -> NotebookNode:
     """With links to its neighbours, and a set-up cell that installs from the repository or `origin`."""
     notebook = jupytext.read(source)
@@ -46,7 +52,7 @@ def read_lesson(source: Path, origin: str = "") -> NotebookNode:
     notebook.cells.insert(1, new_code_cell(set_up, metadata=folded))
     for cell in notebook.cells:
         if "check" in cell.metadata.get("tags", ()):  # its code may give the answer away
-            cell.metadata.update(jupyter={"source_hidden": True}, tags=["check", "hide-input"])
+            _fold(cell, "Run this cell to check your answer.", ["check", "hide-input"])
     place = LESSONS.index(source)
     links = [f"Before this: {_link(LESSONS[place - 1])}"] if place else []
     links += [f"Next: {_link(following)}" for following in LESSONS[place + 1 : place + 2]]
@@ -71,7 +77,7 @@ def for_teachers(lesson: NotebookNode) -> NotebookNode:
     """A copy with the solutions folded."""
     notebook = copy.deepcopy(lesson)
     for cell in _solutions(notebook):
-        cell.metadata.update(jupyter={"source_hidden": True}, tags=["hide-cell"])
+        _fold(cell, "Solution", ["hide-cell"])
     return notebook
 
 

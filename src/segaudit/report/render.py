@@ -216,10 +216,10 @@ class Finding:
         self._place = DisplayHandle()
         self._place.display(note("The last cell of this chapter writes its finding here."))
 
-    def write(self, sentences: Iterable[str]) -> None:
-        """A mapping gives each sentence the address of its evidence."""
+    def write(self, sentences: Iterable[str], titles: Mapping[str, str] | None = None) -> None:
+        """A mapping gives each sentence the address of its evidence. `titles` are as in `show`."""
         links = sentences if isinstance(sentences, Mapping) else None
-        self._place.update(show(sentences, "finding", links=links))
+        self._place.update(show(sentences, "finding", titles=titles, links=links))
 
 
 def without_repeats(html: str, earlier: str) -> str:

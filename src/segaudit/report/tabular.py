@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from itertools import groupby
 from typing import Any
@@ -20,6 +21,8 @@ TONES = {"better": "better", "gained": "better", "worse": "worse", "lost": "wors
 _TITLES = {"p": "p (Holm)"}
 _FORMS = {"p": ".4f", "difference": "+.3f"}
 _MOST_OPEN_ROWS = 16
+_LONGEST_WORDS = 24
+"""A column with more characters gets a whole line on a phone."""
 _LATEX_SIGNS = str.maketrans(
     {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 )
@@ -111,16 +114,18 @@ class Column:
             content += f' <span class="change{colour}">{escape(change)}</span>'
         if interval := self._interval("_change", row):
             content += f" <small>{interval}</small>"
-        return f'<td{self._alignment} data-title="{escape(self.title)}">{content}</td>'
+        return f'<td{self._style} data-title="{escape(self.title)}">{content}</td>'
 
     def heading(self) -> str:
         title = escape(self.title)
         content = f'<a href="{escape(self.link)}">{title}</a>' if self.link else title
-        return f'<th scope="col"{self._alignment}>{content}</th>'
+        return f'<th scope="col"{self._style}>{content}</th>'
 
-    @property
-    def _alignment(self) -> str:
-        return ' class="number"' if self.numeric else ""
+    @cached_property
+    def _style(self) -> str:
+        if self.numeric:
+            return ' class="number"'
+        return ' class="long"' if max(map(len, self.parts[""]), default=0) > _LONGEST_WORDS else ""
 
 
 class PrintedTable:
