@@ -151,6 +151,14 @@ said += f"{for_each(analysis.overall(analysis.headline_means(main, 'users')), 'i
 said += " They are read from each model's single mask, and the table above from the best-scored of its three"
 said += " others, so the two cannot be subtracted."
 findings[said] = USERS
+
+sizes = analysis.means(analysis.headline(Study.open(out=ROOT / "data/report/models"), "attack"), ["iou_min"])
+last, *_, first = sizes.sort_values("iou_min").itertuples()
+said = (
+    f"Of {len(sizes)} models of all sizes, on one dataset, a sloppy box leaves the most IoU to {first.model} "
+    f"({first.iou_min:.3f}), and the least to {last.model} ({last.iou_min:.3f})."
+)
+findings[said] = "models.html#table-ranking"
 show(findings, "boxes", links=findings)
 
 # %% [markdown]

@@ -67,7 +67,8 @@ show(chart, "ranking", "The same means. Bars are 95% intervals.")
 # ## What size buys
 #
 # Objects differ more than models do, so those intervals overlap. Comparing object by object is sharper. In
-# each family, every larger model is set against the smallest.
+# each family, every larger model is set against the smallest. Those are fewer comparisons than the ranking
+# makes, so their correction is milder, and a difference that is unclear there can be clear here.
 
 # %%
 FAMILIES = {
@@ -115,6 +116,7 @@ show(weights, "weights", "All are their makers' published weights. Memory is the
 # %% [markdown]
 # ## Limits
 #
+# - Each size is one set of weights, so what its training did cannot be told from what its size does.
 # - One dataset of large, clear objects says little about small ones, or about medical images.
 # - A found minimum is only an upper bound on the true one. The search and its effort are those of
 #   {doc}`attack`.
@@ -129,13 +131,14 @@ relations = {"worse": "is clearly ahead of", "unclear": "cannot be told apart fr
 standing = ", and ".join(
     f"{words} {rivals[verdict]}" for verdict, words in relations.items() if verdict in rivals
 )
-said = {f"On {extent}, {first.model} ranks first under the worst box. It {standing}.": "#table-ranking"}
+sentence = f"On {extent}, it {standing}."
+said, leads = {sentence: "#table-ranking"}, {sentence: f"{first.model} ranks first under the worst box."}
 
 for family, (smallest, *_, largest) in FAMILIES.items():
     click, tight, _, worst = (row for _, row in sizes[sizes.model == largest].iterrows())
-    answer = {"better": "size buys robustness", "worse": "size costs robustness"}
+    answers = {"better": "is more robust than", "worse": "is less robust than"}
+    answer = answers.get(worst.verdict, "is not clearly more robust than")
     sentence = (
-        f"For {family}, {answer.get(worst.verdict, 'these objects do not show that size buys robustness')}. "
         f"From {smallest} to {largest}, IoU changes by {change(worst)} with the worst box, "
         f"{change(tight)} with the tight one, and {change(click)} with one click."
     )
@@ -144,10 +147,11 @@ for family, (smallest, *_, largest) in FAMILIES.items():
         needed = round(needed, 2 - len(str(needed)))  # to two digits
         sentence += f" The worst box's difference would need about {count(needed, 'image')} to show."
     said[sentence] = "#table-sizes"
+    leads[sentence] = f"The largest {family} {answer} the smallest."
 
 falls = ranking.iou_tight - ranking.iou_min
 sentence = (
-    f"From the tight box to the worst, every model loses between {falls.min():.2f} and {falls.max():.2f}."
+    f"From the tight box to the worst, mean IoU falls by between {falls.min():.2f} and {falls.max():.2f}."
 )
-said[sentence] = "#table-ranking"
-finding.write(said)
+said[sentence], leads[sentence] = "#table-ranking", "What every size loses."
+finding.write(said, leads)

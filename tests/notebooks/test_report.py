@@ -161,6 +161,11 @@ def test_the_ranking_agrees_with_scipy(main):
     )
 
 
+def test_the_models_page_and_the_main_study_searched_their_shared_objects_alike():
+    main, models = (set(plain_rows(name, "attack").key) for name in ("main", "models"))
+    assert len(main & models) == 2 * 50
+
+
 def test_the_changes_of_hardening_keep_each_datasets_rows_together():
     study = Study.open(out=REPORT / "hardening")
     datasets = repair.changes(repair.rows(study), repair.bases(study)).dataset

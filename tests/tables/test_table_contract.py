@@ -98,10 +98,6 @@ def test_the_manuals_table_from_outside_is_planned_run_stored_verified_gated_and
         elsewhere.table("mirror")
 
 
-RENEWED = [("models", "attack")]
-"""Studies, with a table whose version rose on purpose since they were stored."""
-
-
 @pytest.mark.parametrize("name", ["main", "curves", "models", "sample"])
 def test_the_stored_report_opens_whole_and_plans_its_own_keys(name):
     manifest = Manifest.read(folder := ROOT / "data" / "report" / name)
@@ -124,4 +120,4 @@ def test_the_stored_report_opens_whole_and_plans_its_own_keys(name):
                     parts = task.weights, task.object, task.id, tasks.as_json(variant)
                     planned.add(tasks.key(table.name, table.version_of(variant), *parts))
             assert len(planned) == len(stored)
-            assert planned == set(stored.key) or (name, table.name) in RENEWED
+            assert planned == set(stored.key)
