@@ -61,9 +61,9 @@ answer(f"For perfect and sloppy boxes, {better(tight, sloppy)}.", said, ATTACKS)
 USERS = "users.html#table-users-headline"
 drawn = analysis.headline(main, "users")
 each_object = drawn.groupby(["model", "dataset", "id", "group"], observed=True, as_index=False).iou.mean()
-everyday = difference(each_object, "iou")
-said = f"It is {change(everyday)} from simulated ones, read from another of each model's masks."
-answer(f"For everyday boxes, {better(everyday)}.", said, USERS)
+simulated = difference(each_object, "iou")
+said = f"The difference is {change(simulated)}. The lines above take each model's best-scored mask."
+answer(f"For simulated boxes and the single-mask output, {better(simulated)}.", said, USERS)
 
 falls = (f"from {row.iou_tight:.3f} to {row.iou_min:.3f} for {row.model}" for row in boxes.itertuples())
 said = f"The worst box found, of those as accurate as a median person's, takes IoU {listing(falls)}."

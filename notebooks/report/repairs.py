@@ -117,7 +117,8 @@ hardened = searches[searches.model.str.endswith("-hardened")]
 gaps_said = listing(f"{row.gap:.4f} for {row.model}" for row in hardened.itertuples())
 detector_said = listing(f"{row.difference:+.3f} for {row.model}" for row in detector_changes.itertuples())
 stronger = f"The worst box's IoU falls by a further {gaps_said}."
-on_boxes = f"On {count(detected.group.nunique(), 'crowded image')}, mean IoU changes by {detector_said}."
+images = count(detected.group.nunique(), "crowded image")
+on_boxes = f"On {images}, too few for an interval, mean IoU changes by {detector_said}."
 said = {stronger: "#table-searches", on_boxes: "#table-detector-changes"}
 
 
