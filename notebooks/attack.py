@@ -107,7 +107,8 @@ show(per_dataset(draw_curve, attacks.curve(curve_means)), "curve", caption)
 
 # %%
 apart = curve_means.drop(columns=["method", "budget", "enclosing"]) if curves else []
-show(apart, "curve", "The curve has a sample of its own. These are its searches.", empty="")
+caption = "The curve has a sample of its own. A box that is found at one budget counts for the larger ones."
+show(apart, "curve", caption, empty="")
 
 # %% [markdown]
 # ## Does the ranking survive?
