@@ -171,7 +171,7 @@ def harm(changes: pd.DataFrame, kind: str) -> list[str]:
                 f" IoU is clearly {', and '.join(f'{way} for {listing(names)}' for way, names in clear)}."
             )
         elif (conditions.verdict == "unclear").any():
-            words += " None has a clear effect." if len(conditions) > 1 else " That may be chance."
+            words += " That cannot be told from chance."
         said.append(words)
     return said
 
