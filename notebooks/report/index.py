@@ -9,8 +9,8 @@
 # %% [markdown]
 # # How far can promptable segmentation be trusted?
 #
-# Models such as SAM turn a click or a box into a mask. Here that prompt is not ideal. A mask's score is
-# *IoU*: its overlap with the true mask, from 0 (none) to 1 (perfect). Brackets hold 95% intervals.
+# Models such as SAM turn a click or a box into a mask. Its score is *IoU*: its overlap with the true mask,
+# from 0 (none) to 1 (perfect). Brackets hold 95% intervals.
 
 # %% tags=["hide-input"]
 import pandas as pd
