@@ -24,8 +24,7 @@ from segaudit.report.sentences import change, count, for_each, listing, phrase
 
 main = Study.open(out=ROOT / "data/report/main")
 pets, attacks = analysis.objects(main), analysis.headline(main, "attack")
-clicks = analysis.overall(analysis.means(pets, ["iou"]))
-boxes = analysis.overall(analysis.means(attacks, ["iou_tight", "iou_min"]))
+clicks, boxes = (analysis.overall(analysis.headline_means(main, name)) for name in ("primary", "attack"))
 
 
 def difference(rows, column):
@@ -111,8 +110,7 @@ show(illustration, "illustration", caption)
 # ## At a glance
 
 # %% tags=["hide-input"]
-by_click, by_box = (analysis.overall(analysis.headline_means(main, name)) for name in ("primary", "attack"))
-glance = by_click.drop(columns=["dataset", "objects"]).merge(by_box.drop(columns=["dataset", "objects"]))
+glance = clicks.drop(columns=["dataset", "objects"]).merge(boxes.drop(columns=["dataset", "objects"]))
 prompts = {"iou": "One click", "iou_tight": "A perfect box", "iou_min": "A sloppy box"}
 pooled = attacks[statistics.in_pooled_datasets(attacks.dataset, attacks.group)]
 extent = (

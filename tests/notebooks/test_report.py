@@ -211,7 +211,7 @@ def test_each_claim_has_an_anchor_a_source_and_its_evidence(claims, articles):
     for name, claim in claims["claims"].items():
         box = articles["claims.html"].find(id=f"text-{name}")
         *source, evidence = box("a")
-        assert claim["source"] in box.text and claim["verdict"] in box.text
+        assert claim["source"] in box.text and claim["verdict"] in box.text and evidence["href"]
         assert [link.text for link in source] == ([] if "STT-B" in claim["source"] else [claim["source"]])
         assert (evidence.text == "Evidence") == (claim["verdict"] != "not tested")
 

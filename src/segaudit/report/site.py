@@ -33,6 +33,11 @@ def _without_dead_references(text: str, pages: Collection[str]) -> str:
     return _REFERENCE.sub(replacement, text)
 
 
+def _fold(cell: NotebookNode, tag: str, label: str) -> None:
+    cell.metadata.tags = [tag]
+    cell.metadata.setdefault("mystnb", {}).update(code_prompt_show=label, code_prompt_hide="Hide")
+
+
 def _fold_set_up(notebook: NotebookNode) -> None:
     """The imports and the parameters become one folded cell, so that a page opens on its finding."""
     cells = notebook.cells
@@ -42,9 +47,7 @@ def _fold_set_up(notebook: NotebookNode) -> None:
     parameters = cells[places[0]]
     imports = [cell for cell in cells[: places[0]] if cell.cell_type == "code" and not cell.outputs]
     parameters.source = "\n\n".join(cell.source for cell in [*imports, parameters])
-    parameters.metadata.tags = ["hide-input"]
-    prompts = {"code_prompt_show": "Imports and parameters", "code_prompt_hide": "Hide"}
-    parameters.metadata.setdefault("mystnb", {}).update(prompts)
+    _fold(parameters, "hide-input", "Imports and parameters")
     notebook.cells = [cell for cell in cells if cell not in imports]
 
 
@@ -78,9 +81,7 @@ def _as_page(
         if cell.cell_type == "markdown":
             cell.source = _without_dead_references(cell.source, pages)
         for tag in {"solution", "check"}.intersection(cell.metadata.tags):
-            cell.metadata.tags = ["hide-cell"]
-            prompts = {"code_prompt_show": tag.capitalize(), "code_prompt_hide": "Hide"}
-            cell.metadata.setdefault("mystnb", {}).update(prompts)
+            _fold(cell, "hide-cell", tag.capitalize())
         for output in cell.get("outputs", ()):
             if "text/html" in output.get("data", ()):
                 html, unpacked = unpack(output.data["text/html"], name)

@@ -173,14 +173,20 @@ class PrintedTable:
         return [signed(form) for form in forms] if part.startswith("_change") else forms
 
     @property
+    def _datasets(self) -> list[str]:
+        """Each row's dataset, or an empty string if the table has none."""
+        return self.columns["dataset"].parts[""] if "dataset" in self.columns else [""] * self.rows
+
+    @property
     def lacks_intervals(self) -> bool:
         """Whether some value that should have an interval has none. Published figures do not count."""
-        datasets = self.columns["dataset"].parts[""] if "dataset" in self.columns else [""] * self.rows
         return any(
             value and not low and not dataset.startswith(PUBLISHED_BY)
             for column in self.columns.values()
             if "_low" in column.parts
-            for dataset, value, low in zip(datasets, column.parts[""], column.parts["_low"], strict=True)
+            for dataset, value, low in zip(
+                self._datasets, column.parts[""], column.parts["_low"], strict=True
+            )
         )
 
     def _texts(self) -> pd.DataFrame:
@@ -211,14 +217,14 @@ class PrintedTable:
         """Rows that are in some other order, such as a ranking, keep it, and show the dataset as a column."""
         if "dataset" not in self.columns or "model" not in self.columns:
             return False
-        runs = [dataset for dataset, _ in groupby(self.columns["dataset"].parts[""])]
+        runs = [dataset for dataset, _ in groupby(self._datasets)]
         return len(runs) == len(set(runs))
 
     def html(self, rows: int) -> str:
         """The first `rows`. A long table shows its first dataset, and folds the others."""
         sectioned = self._has_sections
         columns = [column for name, column in self.columns.items() if name != "dataset" or not sectioned]
-        datasets = self.columns["dataset"].parts[""] if sectioned else [""] * self.rows
+        datasets = self._datasets if sectioned else [""] * self.rows
         sections = []
         for dataset, members in groupby(range(min(rows, self.rows)), datasets.__getitem__):
             heading = f'<tr><th colspan="{len(columns)}" scope="rowgroup">{escape(dataset)}</th></tr>'
